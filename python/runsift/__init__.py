@@ -1,0 +1,1 @@
+"""Read what a distributed training run leaves behind, and say what happened."""
