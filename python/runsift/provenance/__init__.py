@@ -1,0 +1,1 @@
+"""Are these the same bytes, and what produced them?"""
