@@ -1,0 +1,1 @@
+"""What each command does, beyond `check` and provenance."""
