@@ -1,0 +1,3 @@
+from runsift.cli import main
+
+main()
