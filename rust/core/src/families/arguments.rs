@@ -2,7 +2,7 @@
 
 use crate::limits::{NAME_BYTES, TEXT_BYTES};
 use crate::tables::Facts;
-use crate::text::cursor::Cursor;
+use crate::text::cursor::{Cursor, letters_and};
 
 /// Long names have fewer dots, or none. The parser offers such lines when they follow one that has this trigger.
 pub const TRIGGERS: &[&str] = &[" ......"];
@@ -19,7 +19,8 @@ pub const EXAMPLES: &[super::Example] = &[
 ];
 
 fn is_name_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'/')
+    static IN_NAME: [bool; 256] = letters_and(b"0123456789_-/");
+    IN_NAME[usize::from(byte)]
 }
 
 /// The name in `...  name `. Dumps indent it, which tells them from DeepSpeed's report of its operators.

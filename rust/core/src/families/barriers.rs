@@ -8,7 +8,7 @@ use super::RankLimit;
 use crate::tables::{Barriers, Origin, Phase};
 use crate::text::cursor::{Cursor, starts_like, value_of};
 
-pub const TRIGGERS: &[&str] = &["Added key", ": Completed", "Waiting in store", "Timed out initializing"];
+pub const TRIGGERS: &[&str] = &["Added key:{ \n\r}", ": Completed", "Waiting in store", "Timed out initializing"];
 
 #[cfg(test)]
 pub const EXAMPLES: &[super::Example] = &[

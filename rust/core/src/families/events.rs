@@ -4,15 +4,24 @@
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
-use foldhash::HashMap;
+use indexmap::IndexMap;
 use regex::bytes::Regex;
 
-use super::RankLimit;
 use super::signatures::{SIGNATURES, Signature};
+use super::{Family, RankLimit, TRIGGERS};
 use crate::limits::TEXT_BYTES;
 use crate::tables::{Events, Origin, Role};
 use crate::text::clock::{Clock, Stamp};
 use crate::text::cursor::Cursor;
+
+/// An exception whose name does not show what it is, is known by the `raise` line above it.
+pub const RAISE_TRIGGERS: &[&str] = &["   raise "];
+
+#[cfg(test)]
+pub const RAISE_EXAMPLES: &[super::Example] = &[
+    ("    raise shards.BadShard(path)\n    ^^^^^^^^^^^\ndata.shards.BadShard: part-7", 1),
+    ("    raise BadShard(path)\nAnother: thing", 0),
+];
 
 /// Each pattern is compiled when a log first needs it.
 static REGEXES: [OnceLock<Regex>; SIGNATURES.len()] = [const { OnceLock::new() }; SIGNATURES.len()];
@@ -39,25 +48,64 @@ pub struct Meaning {
     text: Range<usize>,
 }
 
+/// What was found in a message.
+pub struct Reading {
+    pub meaning: Option<Meaning>,
+    /// Whether it also holds a trigger of another family.
+    pub has_more: bool,
+}
+
 /// Ranks repeat each other's messages, so each distinct one is worked out once.
 #[derive(Default)]
-pub struct Meanings(HashMap<Box<[u8]>, Option<Meaning>>);
+pub struct Readings {
+    known: IndexMap<Box<[u8]>, Reading, foldhash::fast::RandomState>,
+    bytes: usize,
+}
 
-impl Meanings {
-    /// `triggers` finds the signatures whose triggers are in the message, with where they are.
-    pub fn of(&mut self, message: &[u8], triggers: impl FnOnce() -> Vec<(usize, usize)>) -> Option<&Meaning> {
-        if !self.0.contains_key(message) {
-            if self.0.len() >= 4096 || message.len() > 8 * TEXT_BYTES {
-                self.0.retain(|known, _| known.len() <= 8 * TEXT_BYTES && message.len() > 8 * TEXT_BYTES);
+impl Readings {
+    /// `line` is the message with its line ending, which some triggers include.
+    pub fn of(&mut self, line: &[u8]) -> &Reading {
+        const MOST_BYTES: usize = 4 << 20;
+        let index = self.known.get_index_of(line).unwrap_or_else(|| {
+            if self.bytes > MOST_BYTES {
+                *self = Self::default();
             }
-            self.0.insert(message.into(), meaning(message, triggers()));
-        }
-        self.0[message].as_ref()
+            self.bytes += line.len() + size_of::<Reading>();
+            self.known.insert_full(line.into(), read(line)).0
+        });
+        &self.known[index]
     }
 }
 
-fn meaning(message: &[u8], mut candidates: Vec<(usize, usize)>) -> Option<Meaning> {
-    let exception = exception_class(message);
+fn read(line: &[u8]) -> Reading {
+    let (mut candidates, mut has_more) = (Vec::new(), false);
+    TRIGGERS.find(line, |hit| {
+        match hit.target {
+            (Family::Events, row) => candidates.push((row, hit.start)),
+            _ => has_more = true,
+        }
+        None::<()>
+    });
+    let message = line.trim_ascii_end();
+    let exception = class_at_start(message).filter(|class| is_named_as_exception(&message[class.clone()]));
+    Reading { meaning: meaning(message, exception, candidates), has_more }
+}
+
+/// The class in `raise Class(...)`, if its own line will hold no trigger.
+pub fn unusual_class(raise: &[u8]) -> Option<&[u8]> {
+    let path = Cursor::new(raise).take_while(is_path_byte);
+    let class = &raise[class_at_start(path)?];
+    (!is_named_as_exception(class)).then_some(class)
+}
+
+/// The meaning of a traceback's last line, if it names `class`.
+pub fn raised(message: &[u8], class: &[u8]) -> Option<Meaning> {
+    let exception = class_at_start(message).filter(|found| message[found.clone()] == *class)?;
+    let any_exception = SIGNATURES.iter().rposition(|signature| signature.kind == "python-exception")?;
+    meaning(message, Some(exception), vec![(any_exception, 0)])
+}
+
+fn meaning(message: &[u8], exception: Option<Range<usize>>, mut candidates: Vec<(usize, usize)>) -> Option<Meaning> {
     candidates.sort_unstable();
     candidates.dedup_by_key(|(row, _)| *row);
     candidates.into_iter().find_map(|(row, trigger)| {
@@ -88,16 +136,22 @@ fn fields(regex: &'static Regex, message: &[u8]) -> Vec<Fields> {
     matches.map(|found| names().filter_map(|name| Some((name, found.name(name)?.range()))).collect()).collect()
 }
 
-/// The class in a line that reads `package.SomeError: ...`, as the last line of a traceback does.
-fn exception_class(message: &[u8]) -> Option<Range<usize>> {
+fn is_path_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"_.<>".contains(&byte)
+}
+
+/// The class in a line that reads `package.Class: ...`, as the last line of a traceback does.
+fn class_at_start(message: &[u8]) -> Option<Range<usize>> {
     let mut cursor = Cursor::new(message);
     let indent = cursor.spaces();
-    let path = cursor.take_while(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'.');
+    let path = cursor.take_while(is_path_byte);
     let start = memchr::memrchr(b'.', path).map_or(0, |dot| dot + 1);
-    let is_class =
-        [b"Error".as_slice(), b"Exception", b"Interrupt"].iter().any(|end| path.ends_with(end)) && path != b"Error";
     let ends = cursor.rest.is_empty() || cursor.peek() == b':';
-    (is_class && ends && path[start].is_ascii_uppercase()).then_some(indent + start..indent + path.len())
+    (ends && path.get(start)?.is_ascii_uppercase()).then_some(indent + start..indent + path.len())
+}
+
+fn is_named_as_exception(class: &[u8]) -> bool {
+    [b"Error".as_slice(), b"Exception", b"Interrupt"].iter().any(|end| class.ends_with(end)) && class != b"Error"
 }
 
 /// What an envelope says of a process, beyond its origin.
@@ -125,7 +179,8 @@ impl Meaning {
     ) {
         let Some(role) = self.signature.role else { return };
         for fields in &self.matches {
-            let text = |wanted| fields.iter().find(|(name, _)| *name == wanted).map(|(_, span)| &message[span.clone()]);
+            let text =
+                |wanted: &str| fields.iter().find(|(name, _)| *name == wanted).map(|(_, span)| &message[span.clone()]);
             let number = |name| Cursor::new(text(name)?).float().map(|value| value as i64);
             let mut rank = |name| ranks.admit(number(name)?);
             let own_time = || text("time").and_then(|time| clock.read(time, &Stamp::at(time, 0)?));
@@ -186,8 +241,7 @@ fn signal_code(signal: &[u8]) -> Option<i64> {
 #[test]
 fn each_example_reaches_its_own_signature() {
     for signature in SIGNATURES {
-        let message = signature.example.as_bytes();
-        let found = meaning(message, crate::text::event_triggers(format!("{}\n", signature.example).as_bytes()));
+        let found = read(format!("{}\n", signature.example).as_bytes()).meaning;
         assert_eq!(found.map(|meaning| meaning.signature.example), Some(signature.example));
     }
 }

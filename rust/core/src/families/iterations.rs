@@ -29,15 +29,16 @@ pub const VALIDATION_EXAMPLES: &[super::Example] = &[
 /// Reads from the trigger on, and leaves the cursor behind the last cell.
 #[inline(always)]
 pub fn parse(cursor: &mut Cursor, origin: &Origin, metrics: &mut Metrics) -> Option<()> {
-    let throughput = cursor.eat(b"samples/sec: ").and_then(|()| cursor.float());
-    cursor.eat(b" | ");
+    let throughput = cursor.eat(b"samples/sec: ").map(|()| cursor.spaces()).and_then(|_| cursor.float());
+    cursor.bar();
     cursor.eat(b"iteration ")?;
     cursor.spaces();
     let step = cursor.uint()?;
     cursor.eat(b"/")?;
     cursor.spaces();
     let total = cursor.uint()?;
-    cursor.eat(b" |")?;
+    cursor.spaces();
+    cursor.eat(b"|")?;
     if let Some(throughput) = throughput {
         metrics.push(b"samples/sec", throughput);
     }

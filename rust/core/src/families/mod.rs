@@ -29,6 +29,9 @@ pub enum Family {
     RankTimer,
     Arguments,
     Events,
+    Raise,
+    /// runsift's own output, which quotes records. `watch` often writes into the log that it reads.
+    Quotation,
 }
 
 /// A family, and for events the row of the signature table.
@@ -45,6 +48,8 @@ pub static TRIGGERS: LazyLock<Triggers<Target>> = LazyLock::new(|| {
         (Family::TimerBlock, timer_blocks::TRIGGERS),
         (Family::RankTimer, timer_blocks::RANK_TRIGGERS),
         (Family::Arguments, arguments::TRIGGERS),
+        (Family::Raise, events::RAISE_TRIGGERS),
+        (Family::Quotation, &["  Evidence: "]),
     ];
     let events =
         signatures::SIGNATURES.iter().enumerate().map(|(row, signature)| ((Family::Events, row), signature.triggers));
@@ -89,6 +94,7 @@ mod tests {
             (Family::TimerBlock, timer_blocks::EXAMPLES),
             (Family::RankTimer, timer_blocks::RANK_EXAMPLES),
             (Family::Arguments, arguments::EXAMPLES),
+            (Family::Raise, events::RAISE_EXAMPLES),
         ];
         let events = signatures::SIGNATURES
             .iter()

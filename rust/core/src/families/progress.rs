@@ -2,11 +2,11 @@
 
 use crate::limits::NAME_BYTES;
 use crate::tables::{Metrics, Origin};
-use crate::text::cursor::{Cursor, starts_like};
+use crate::text::cursor::{Cursor, letters_and, starts_like};
 
 pub const TRIGGERS: &[&str] = &[
     "{ _/|,[}{lL}oss{ =:}{ #nNi-}",
-    "{lL}oss: {#nN}",
+    "{lL}oss: { #nN}",
     "loss{'\"}: ",
     "{lL}oss = ",
     ", skipped=",
@@ -44,6 +44,10 @@ const EVALUATION_WORDS: [&str; 7] = ["val", "valid", "validate", "validation", "
 /// Words that belong to the name that follows them.
 const QUALIFIERS: [&str; 10] = ["train", "training", "lm", "grad", "learning", "loss", "aux", "avg", "average", "best"];
 
+static IN_WORD: [bool; 256] = letters_and(b"0123456789_/-.@");
+static OPENS_NAME: [bool; 256] = letters_and(b"_'\"");
+
+#[inline(always)]
 fn is_any(word: &[u8], of: &[&str]) -> bool {
     of.iter().any(|known| word.eq_ignore_ascii_case(known.as_bytes()))
 }
@@ -60,9 +64,8 @@ pub fn as_step(value: f64) -> Option<i64> {
 pub fn number(cursor: &mut Cursor) -> Option<f64> {
     let start = cursor.rest;
     let mut value = cursor.float()?;
-    let may_group =
-        start[..start.len() - cursor.rest.len()].iter().take(4).filter(|byte| byte.is_ascii_digit()).count();
-    if may_group == start.len() - cursor.rest.len() && may_group <= 3 {
+    let written = &start[..start.len() - cursor.rest.len()];
+    if cursor.peek() == b',' && written.len() <= 3 && written.iter().all(u8::is_ascii_digit) {
         while starts_like(cursor.rest, b",000") && !starts_like(cursor.rest, b",0000") {
             cursor.take(1);
             value = value * 1000.0 + cursor.float()?;
@@ -81,7 +84,7 @@ impl<'a> Pairs<'a> {
     /// What follows a name, if it is a number and not a time of day.
     fn value(&mut self) -> Option<f64> {
         let mut cursor = self.cursor;
-        let gap = cursor.take_while(|byte| b" \t:=".contains(&byte));
+        let gap = cursor.take_while(|byte| matches!(byte, b' ' | b'\t' | b':' | b'='));
         let _ = cursor
             .eat(b"'")
             .or_else(|| cursor.eat(b"\""))
@@ -89,8 +92,9 @@ impl<'a> Pairs<'a> {
             .or_else(|| cursor.eat(b"tensor("));
         let value = number(&mut cursor).filter(|_| !gap.is_empty() && !starts_like(cursor.rest, b":00"))?;
         // `[32m` is a colour code that lost its escape byte.
-        (cursor.peek() != b';' && (cursor.peek() != b'm' || !self.cursor.rest[gap.len()..].starts_with(b"[")))
-            .then_some(())?;
+        if matches!(cursor.peek(), b';' | b'm') && self.cursor.rest[gap.len()..].starts_with(b"[") {
+            return None;
+        }
         cursor.take_while(|byte| byte.is_ascii_alphabetic());
         self.cursor = cursor;
         Some(value)
@@ -107,7 +111,7 @@ impl<'a> Pairs<'a> {
 
     /// A word, with a qualifier in front of it or a unit behind it: `val loss`, `iter time (s)`.
     fn phrase(&mut self) -> &'a [u8] {
-        let is_word = |byte: u8| byte.is_ascii_alphanumeric() || b"_/-.@".contains(&byte);
+        let is_word = |byte: u8| IN_WORD[usize::from(byte)];
         let start = self.cursor.rest;
         let first = self.cursor.take_while(is_word);
         let mut longer = self.cursor;
@@ -127,7 +131,7 @@ impl<'a> Pairs<'a> {
 
     fn next(&mut self) -> Option<(&'a [u8], f64)> {
         loop {
-            let skipped = self.cursor.take_while(|byte| !byte.is_ascii_alphabetic() && !b"_'\"".contains(&byte));
+            let skipped = self.cursor.take_while(|byte| !OPENS_NAME[usize::from(byte)]);
             let name = match *self.cursor.rest.first()? {
                 b'\'' | b'"' => self.quoted().unwrap_or_else(|| &self.cursor.take(1)[..0]),
                 b'm' if skipped.last().is_some_and(u8::is_ascii_digit) => &self.cursor.take(1)[..0],
@@ -150,7 +154,7 @@ pub fn parse<'a>(
     origin: &Origin,
     metrics: &mut Metrics,
 ) -> Option<()> {
-    let holds = |text: &[u8]| memchr::memmem::find(message, text);
+    let holds = |text: &[u8]| memchr::memchr_iter(text[0], message).find(|&at| message[at..].starts_with(text));
     (message.len() <= LONGEST_LINE).then_some(())?;
     let dictionary = holds(b"{'").or_else(|| holds(b"{\""));
     let memory = holds(b"Virtual Memory: ").map(|_| b"host memory".as_slice());

@@ -37,7 +37,7 @@ signatures! {
     // Lines that only look like failures, or that another family reads.
     Ignore "" ["store based barrier"]
         like "Timed out in store based barrier";
-    Ignore "" ["zero checkpoint saved"]
+    Ignore "" ["zero checkpoint saved "]
         like "zero checkpoint saved /ckpt/zero_pp_rank_1.pt";
     Ignore "" ["ChildFailedError", "ProcessRaisedException"]
         like "torch.distributed.elastic.multiprocessing.errors.ChildFailedError:";
@@ -171,7 +171,10 @@ signatures! {
     Echo "collective-timeout" ["watchdog got stuck", "Heartbeat monitor timed out"]
         like "ProcessGroupNCCL's watchdog got stuck for 480 seconds without making progress";
     Spreading "collective-mismatch" ["mismatch between collectives"]
-        like "RuntimeError: Detected mismatch between collectives on ranks.";
+        matching [r"on ranks(?:\. Rank (?<group_rank>\d+) is running[^(]*\((?:\w+=\d+, ?)?OpType=(?<op>\w+)(?:, TensorShape=\[(?<numel>\d+)\])?)?"]
+        like "RuntimeError: Detected mismatch between collectives on ranks. Rank 2 is running collective: CollectiveFingerPrint(SequenceNumber=7, OpType=BROADCAST, TensorShape=[8])";
+    Spreading "collective-mismatch" ["op.preamble.length <="]
+        like "  what():  [enforce fail at pair.cc:456] op.preamble.length <= op.nbytes. 64 vs 16";
 
     // Rendezvous.
     Echo "barrier-stall" ["failed to pass monitored"]
@@ -198,12 +201,15 @@ signatures! {
         like "RuntimeError: Gloo connectFullMesh failed with timed out connecting";
     Symptom "gpu-fault" ["ncclUnhandledCudaError", "WARN Cuda failure"]
         like "ncclUnhandledCudaError: Call to CUDA function failed.";
+    Cause "python-exception" ["ddress already in use", "has failed to listen"]
+        like "torch.distributed.DistNetworkError: The server socket has failed to listen on any local network address.";
     Cause "python-exception" ["Duplicate GPU detected", "ncclInvalidUsage"]
         matching [r"Duplicate|Usage"]
         like "ncclInvalidUsage: This usually reflects invalid usage of NCCL library.";
     Echo "peer-lost" ["NCCL error{: }", "NCCL Error #", "ncclRemoteError", "ncclInternalError",
         "communicator was aborted", "Failed to recv, got", "failed to recv, got", "retrieving ncclUniqueId",
-        "RendezvousConnectionError", "RendezvousClosedError", "connection to the C10d store"]
+        "RendezvousConnectionError", "RendezvousClosedError", "connection to the C10d store",
+        "DistNetworkError", "/gloo/transport/tcp/pair"]
         like "ncclRemoteError: A call failed possibly due to a network error or a remote process exiting prematurely.";
 
     // Python. The first row takes any line that ends a traceback, so it follows every more telling message.
@@ -224,7 +230,7 @@ signatures! {
     Context "checkpoint" ["successfully saved"]
         matching [r"checkpoint \w+ iteration +(?<step>\d+) to (?<target>\S+)"]
         like "  successfully saved checkpoint from iteration     250 to /ckpt/a";
-    Context "checkpoint" [" saved ", "{sS}aved {cm}{ho}", "heckpoint saved", "Model weights saved",
+    Context "checkpoint" [" saved ", "Saved checkpoint", "Saved model", "saved checkpoint", "saved model", "point saved", "Model weights saved",
         "Finished saving the check"]
         matching [r"(?i)(?:saved (?:checkpoint|model)|(?:checkpoint|weights|snapshot) saved|finished saving the checkpoint|\bsaved (?<target>\S+\.(?:pt|pth|ckpt)\b))(?:.*?(?:step|iteration|checkpoint)[ _=-]?(?<step>\d+))?"]
         like "saved checkpoint to /ckpt/step_250";
@@ -255,10 +261,10 @@ signatures! {
     Context "host-ranks" ["global_rank_mapping="]
         matching [r"'(?<host>[\w.-]+)': \[(?<members>[\d, ]+)\]"]
         like "global_rank_mapping=defaultdict(<class 'list'>, {'gpu-01': [0, 1]})";
-    Context "communicator" [" nranks #"]
+    Context "communicator" ["# nranks #{# }"]
         matching [r"rank (?<group_rank>\d+) nranks (?<world_size>\d+) cudaDev"]
         like "NCCL INFO comm 0x1 rank 9 nranks 16 cudaDev 1 busId 43000 - Init COMPLETE";
-    Context "identity" ["world_rank="]
+    Context "identity" ["world_rank=#"]
         matching [r"(?:ip=(?<host>[\d.]+), pid=(?<pid>\d+)\) )?world_rank=(?<rank>\d+), local_rank=(?<local_rank>\d+)(?:, world_size=(?<world_size>\d+))?"]
         like "- (ip=10.0.0.7, pid=811) world_rank=9, local_rank=1, node_rank=1";
     Context "identity" ["spawned with command"]
@@ -278,7 +284,7 @@ signatures! {
     Context "deepspeed-version" ["DeepSpeed info: "]
         matching [r"version=(?<target>[\w.+]+)"]
         like "DeepSpeed info: version=0.14.0, git-hash=unknown";
-    Context "torch-version" ["torch version .."]
+    Context "torch-version" ["h version .."]
         matching [r"^torch version \.+ (?<target>\S+)$"]
         like "torch version .................... 2.4.1+cu124";
     Context "cuda-version" ["cuda version .."]

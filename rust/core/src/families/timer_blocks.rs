@@ -7,7 +7,7 @@ use crate::tables::{Origin, Stat, Timers};
 use crate::text::cursor::{Cursor, is_line_end};
 
 pub const TRIGGERS: &[&str] = &["....: {(#}"];
-pub const RANK_TRIGGERS: &[&str] = &["    rank { #}"];
+pub const RANK_TRIGGERS: &[&str] = &["     rank { #}"];
 
 #[cfg(test)]
 pub const EXAMPLES: &[super::Example] = &[

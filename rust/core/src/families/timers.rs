@@ -4,7 +4,7 @@ use crate::limits::NAME_BYTES;
 use crate::tables::{Labels, Origin, Timers};
 use crate::text::cursor::{Cursor, is_line_end};
 
-pub const TRIGGERS: &[&str] = &["time (ms) | "];
+pub const TRIGGERS: &[&str] = &["time (ms) { |}"];
 
 #[cfg(test)]
 pub const EXAMPLES: &[super::Example] = &[
@@ -15,6 +15,7 @@ pub const EXAMPLES: &[super::Example] = &[
     ("[Rank 0] time (ms) | fwd: 52.00 (fwd_moe: 9.00, 1st_a2a: 2.00, 2nd_a2a: 2.50, top_k: 0.75)", 5),
     ("time (ms) | model and optimizer: 812.00 | train/valid/test data iterators: 95.10training ...", 2),
     ("comm op: all_reduce | time (ms): 12.00 | msg size: 4.0 MB", 0),
+    ("time (ms)  |  forward:   31.50  |  backward: nan", 2),
     ("time (ms) | forward: fast", 0),
 ];
 
@@ -22,14 +23,15 @@ pub const EXAMPLES: &[super::Example] = &[
 #[inline(always)]
 pub fn parse(cursor: &mut Cursor, origin: &Origin, timers: &mut Timers) -> Option<()> {
     let mut next = *cursor;
-    next.eat(b"time (ms) | ")?;
+    next.eat(b"time (ms) ")?;
+    next.bar()?;
     let (mut count, mut nested) = (0, false);
     while let Some((name, ms)) = cell(&mut next, &mut timers.name) {
         timers.name.codes.push(name);
         timers.ms.push(ms);
         count += 1;
         *cursor = next;
-        if next.eat(b" | ").is_none() && nested_separator(&mut next, &mut nested).is_none() {
+        if next.eat(b" | ").or_else(|| next.bar()).or_else(|| nested_separator(&mut next, &mut nested)).is_none() {
             break;
         }
     }
@@ -53,7 +55,7 @@ pub fn cell(cursor: &mut Cursor, names: &mut Labels) -> Option<(i32, f64)> {
         let mut expected = *cursor;
         if expected.eat_name(name).is_some()
             && expected.eat(b": ").is_some()
-            && let Some(value) = expected.float()
+            && let Some(value) = expected.float().or_else(|| (expected.spaces() > 0).then(|| expected.float())?)
         {
             *cursor = expected;
             return Some((names.confirm(code), value));

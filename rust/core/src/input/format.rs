@@ -59,6 +59,9 @@ fn json_format(text: &[u8]) -> Option<Format> {
         (b'{', [] | [b'"' | b'}', ..]) | (b'[', [b'{' | b'"' | b'[', ..]) => {}
         _ => return None,
     }
+    if memchr::memmem::find(&text[..text.len().min(1024)], b"\n  \"log_history\": [").is_some() {
+        return Some(Format::Json);
+    }
     let mut cursor = json::cursor(text);
     let line = text.split_inclusive(|&byte| byte == b'\n').next()?;
     let next_is_object = text[line.len()..].starts_with(b"{\"");

@@ -54,15 +54,17 @@ impl<'a> Window<'a> {
         self.end > before
     }
 
-    /// The next whole lines, cleaned, each with its newline. A line past the limit comes as an empty one.
-    pub fn lines(&mut self) -> Option<&[u8]> {
+    /// The next whole lines, cleaned, each with its newline, and whether that had to be supplied. A line past the limit
+    /// comes as an empty one.
+    pub fn lines(&mut self) -> Option<(&[u8], bool)> {
+        let mut is_unfinished = false;
         let len = loop {
             if let Some(newline) = memchr::memrchr(b'\n', self.bytes()) {
                 break newline + 1;
             }
             if self.bytes().len() >= LINE_BYTES {
                 self.skip_line();
-                return Some(b"\n");
+                return Some((b"\n", false));
             }
             if !self.refill() {
                 // The end of a stream that broke is not the end of a line.
@@ -70,13 +72,14 @@ impl<'a> Window<'a> {
                     return None;
                 }
                 self.buffer[self.end] = b'\n';
-                self.end += 1;
+                (self.end, is_unfinished) = (self.end + 1, true);
             }
         };
         let start = self.start;
         self.consume(len);
         let len = clean(&mut self.buffer[start..start + len]);
-        Some(&self.buffer[start..start + len])
+        self.consumed -= u64::from(is_unfinished);
+        Some((&self.buffer[start..start + len], is_unfinished))
     }
 
     fn skip_line(&mut self) {

@@ -3,10 +3,12 @@
 
 use jiter::{Jiter, JiterError, Peek};
 
-use super::{cursor, entry, is_cut_off};
+use super::entry::{Entry, Layout};
+use super::{cursor, is_cut_off};
 use crate::input::Window;
 use crate::limits::{JSON_DEPTH, JSON_FACT_BYTES, JSON_VALUE_BYTES};
-use crate::tables::{Facts, Origin, Rows, Status, Summary, Table};
+use crate::tables::{Facts, Metrics, Origin, Rows, Status, Summary, Table};
+use crate::text::cursor::Cursor;
 
 enum Stop {
     Invalid(JiterError),
@@ -75,7 +77,7 @@ impl Document<'_, '_> {
     }
 
     fn consume(&mut self, len: usize) {
-        self.summary.lines += memchr::memchr_iter(b'\n', &self.window.bytes()[..len]).count() as u64;
+        self.summary.lines += bytecount::count(&self.window.bytes()[..len], b'\n') as u64;
         self.window.consume(len);
     }
 
@@ -104,27 +106,33 @@ impl Document<'_, '_> {
     }
 
     fn history(&mut self, emit: &mut dyn FnMut(&mut Rows, u64) -> bool) -> Result<(), Stop> {
-        let (mut index, mut name) = (0, Vec::new());
-        let mut read_entry = |json: &mut Jiter, rows: &mut Rows, index: i32| -> Result<Option<usize>, JiterError> {
-            let Some(peek) = (if index == 0 { json.next_array()? } else { json.array_step()? }) else {
-                return Ok(None);
-            };
-            if peek != Peek::Object {
-                return json.known_skip(peek).map(|()| Some(0));
+        // Training and evaluation entries alternate, so the last two layouts are kept.
+        let (mut index, mut layouts) = (0, [Layout::default(), Layout::default()]);
+        loop {
+            let mut cursor = Cursor::new(self.window.bytes());
+            while let Some(entry) = layouts.iter().find_map(|layout| {
+                self.rows.metrics.abandon();
+                let mut next = cursor;
+                layout.repeat(&mut next, &mut self.rows.metrics).inspect(|_| cursor = next)
+            }) {
+                self.summary.recognised += commit(&entry, &mut index, &mut self.rows.metrics);
             }
-            let entry = entry::numbers(json, &mut name, &mut rows.metrics).inspect_err(|_| rows.metrics.abandon())?;
-            let added = rows.metrics.commit_step(entry.step, &Origin::default());
-            if !added.is_empty() {
-                rows.metrics.entry.fill(added.clone(), Some(index));
-            }
-            Ok(Some(added.len()))
-        };
-        while let Some(added) = self.attempt(|json, rows| Ok(read_entry(json, rows, index)?))? {
-            index += 1;
-            self.summary.recognised += u64::from(added > 0);
+            self.rows.metrics.abandon();
+            self.consume(self.window.bytes().len() - cursor.rest.len());
             emit(self.rows, self.window.consumed).then_some(()).ok_or(Stop::Cancelled)?;
+            layouts.swap(0, 1);
+            let entry = self.attempt(|json, rows| {
+                Ok(match if index == 0 { json.next_array()? } else { json.array_step()? } {
+                    Some(Peek::Object) => {
+                        Some(layouts[0].learn(json, &mut rows.metrics).inspect_err(|_| rows.metrics.abandon())?)
+                    }
+                    Some(other) => Some(json.known_skip(other).map(|()| Entry::default())?),
+                    None => None,
+                })
+            })?;
+            let Some(entry) = entry else { return Ok(()) };
+            self.summary.recognised += commit(&entry, &mut index, &mut self.rows.metrics);
         }
-        Ok(())
     }
 
     fn facts(&mut self, name: &[u8]) -> Result<(), Stop> {
@@ -144,6 +152,15 @@ impl Document<'_, '_> {
         self.rows.facts.append(facts);
         Ok(())
     }
+}
+
+/// Completes the rows of an entry. Returns 1 if it had any.
+#[inline(always)]
+fn commit(entry: &Entry, index: &mut i32, metrics: &mut Metrics) -> u64 {
+    let rows = metrics.commit_step(entry.step, &Origin::default());
+    metrics.entry.fill(rows.clone(), Some(*index).filter(|_| !rows.is_empty()));
+    *index = index.saturating_add(1);
+    u64::from(!rows.is_empty())
 }
 
 struct Leaves {

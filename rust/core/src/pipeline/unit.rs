@@ -116,8 +116,12 @@ fn parse_stream(
         }
         Format::Lines(dialect) => {
             parser.start(dialect, context);
-            while let Some(lines) = window.lines() {
-                parser.feed(lines);
+            while let Some((lines, is_unfinished)) = window.lines() {
+                if is_unfinished {
+                    parser.feed_unfinished(lines)
+                } else {
+                    parser.feed(lines)
+                }
                 if is_due(window.consumed) && !emit(parser.rows.take(), parser.tally()) {
                     break;
                 }

@@ -205,7 +205,7 @@ impl Labels {
     }
 
     fn look_up(&mut self, label: &[u8]) -> i32 {
-        let label = String::from_utf8_lossy(label);
+        let label = str::from_utf8(label).map_or_else(|_| String::from_utf8_lossy(label), Into::into);
         let index = self.labels.get_index_of(&*label).unwrap_or_else(|| self.labels.insert_full(label.into(), 0).0);
         if let Some((_, next)) = self.labels.get_index_mut(self.last as usize) {
             *next = index as i32;

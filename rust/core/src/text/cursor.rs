@@ -20,6 +20,19 @@ pub fn value_of(digits: &[u8]) -> i64 {
     digits.iter().fold(0, |value, digit| value * 10 + i64::from(digit & 15))
 }
 
+/// A table that says of each byte whether it is a letter or one of `others`.
+pub const fn letters_and(others: &[u8]) -> [bool; 256] {
+    let (mut table, mut at) = ([false; 256], 0);
+    while at < 256 {
+        table[at] |= (at as u8).is_ascii_alphabetic();
+        if at < others.len() {
+            table[others[at] as usize] = true;
+        }
+        at += 1;
+    }
+    table
+}
+
 pub fn is_line_end(byte: u8) -> bool {
     byte == b'\n' || byte == b'\r'
 }
@@ -73,6 +86,17 @@ impl<'a> Cursor<'a> {
         self.take_while(|byte| byte == b' ' || byte == b'\t').len()
     }
 
+    /// A `|`, with any spaces around it.
+    #[inline(always)]
+    pub fn bar(&mut self) -> Option<()> {
+        let mut next = *self;
+        next.spaces();
+        next.eat(b"|")?;
+        next.spaces();
+        *self = next;
+        Some(())
+    }
+
     #[inline(always)]
     pub fn digits(&mut self) -> Option<&'a [u8]> {
         Some(self.take_while(|byte| byte.is_ascii_digit())).filter(|digits| !digits.is_empty())
@@ -105,6 +129,9 @@ impl<'a> Cursor<'a> {
         if before > 0 && before + after <= 15 && !matches!(short.peek(), b'e' | b'E' | b'-') {
             *self = short;
             return Some(digits as i64 as f64 / POWERS[after & 15]);
+        }
+        if !matches!(self.peek(), b'0'..=b'9' | b'-' | b'+' | b'.' | b'n' | b'N' | b'i' | b'I') {
+            return None;
         }
         let (value, len) = any_float(self.rest)?;
         self.take(len);

@@ -7,11 +7,11 @@ mod envelope;
 mod heads;
 mod parser;
 mod record;
+mod torn;
 pub mod triggers;
 
 pub use parser::Parser;
 
-use crate::families::{Family, TRIGGERS};
 use cursor::Cursor;
 
 /// No record depends on more lines than this before it, not counting the rank rows of a Megatron block.
@@ -43,16 +43,4 @@ impl Dialect {
         };
         if memchr::memmem::find_iter(head, b"[rank").any(is_tee) { Self::TeeNamedRank } else { Self::Log }
     }
-}
-
-/// The signatures whose triggers are in `message`, with where they are.
-pub fn event_triggers(message: &[u8]) -> Vec<(usize, usize)> {
-    let mut found = Vec::new();
-    TRIGGERS.find(message, |hit| {
-        if let (Family::Events, row) = hit.target {
-            found.push((row, hit.start));
-        }
-        None::<()>
-    });
-    found
 }

@@ -1,6 +1,6 @@
 //! Walks over lines, and spends as little as it can on those that hold no record.
 
-use memchr::{memchr_iter, memchr2, memrchr};
+use memchr::{memchr2, memrchr};
 
 use super::clock::{Clock, Stamp};
 use super::cursor::{Cursor, value_of};
@@ -8,7 +8,7 @@ use super::envelope::{Envelope, Span};
 use super::heads::{Head, Heads};
 use super::record::Expecting;
 use super::{CONTEXT_LINES, Dialect};
-use crate::families::events::Meanings;
+use crate::families::events::Readings;
 use crate::families::patterns::Pattern;
 use crate::families::{Family, RankLimit, TRIGGERS, barriers, iterations, timers};
 use crate::tables::{Origin, Rows, Summary};
@@ -19,7 +19,7 @@ pub struct Parser {
     pub(super) dialect: Dialect,
     pub(super) patterns: Vec<Pattern>,
     pub(super) heads: Heads,
-    pub(super) meanings: Meanings,
+    pub(super) readings: Readings,
     pub(super) expecting: Expecting,
     pub(super) place: Place,
     recognised: u64,
@@ -110,7 +110,7 @@ impl Parser {
             dialect,
             patterns,
             heads: Heads::default(),
-            meanings: Meanings::default(),
+            readings: Readings::default(),
             expecting: Expecting::Nothing,
             place: Place { line: 1, ..Place::default() },
             recognised: 0,
@@ -146,6 +146,13 @@ impl Parser {
             has_yearless: clock.has_yearless,
             ..Summary::default()
         }
+    }
+
+    /// Like `feed`, for a file's last line if its newline had to be supplied.
+    pub fn feed_unfinished(&mut self, line: &[u8]) {
+        let line = &line[..line.len() - 1];
+        let len = super::torn::whole_part(line, self.place.previous(b"", 0));
+        self.feed(&[&line[..len], b"\n"].concat());
     }
 
     /// `block` is whole lines, each with its newline.
@@ -185,7 +192,7 @@ impl Parser {
                     let hit = triggers.find(rest, Some);
                     let chatter =
                         hit.map_or(rest.len(), |hit| memrchr(b'\n', &rest[..hit.start]).map_or(0, |end| end + 1));
-                    self.place.line += memchr_iter(b'\n', &rest[..chatter]).count() as i32;
+                    self.place.line += bytecount::count(&rest[..chatter], b'\n') as i32;
                     start += chatter;
                     match hit.and_then(|hit| self.heads.known(&block[start..], hit.start - chatter, hit.target.0)) {
                         Some(head) => head,

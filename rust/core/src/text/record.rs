@@ -3,9 +3,10 @@
 
 use super::cursor::value_of;
 use super::envelope::{Envelope, peel};
+use super::parser::Place;
 use super::triggers::Hit;
-use super::{CONTEXT_LINES, Dialect, Parser, event_triggers};
-use crate::families::events::Process;
+use super::{CONTEXT_LINES, Dialect, Parser};
+use crate::families::events::{self, Process};
 use crate::families::{
     Family, TRIGGERS, Target, arguments, barriers, iterations, progress, requirements, stragglers, timer_blocks,
 };
@@ -20,6 +21,7 @@ pub enum Expecting {
     Nothing,
     Argument { lines_left: usize },
     RankTimer { name: Vec<u8> },
+    Exception { class: Vec<u8>, lines_left: usize },
     WrappedBarrier(Box<Wrapped>),
 }
 
@@ -60,7 +62,7 @@ impl Parser {
             Dialect::JsonLines => {
                 json::parse_line(whole.text, self.place.line, &mut self.rows.metrics, &mut self.place.ranks)
             }
-            Dialect::Log | Dialect::TeeNamedRank => self.continuation(&whole).is_some(),
+            Dialect::Log | Dialect::TeeNamedRank => self.continuation(line, &whole).is_some(),
         };
         if is_done {
             return;
@@ -130,7 +132,13 @@ impl Parser {
             Family::RankTimer => {
                 let name = timer_blocks::heading(self.place.previous(line.block, record.start))?.to_vec();
                 self.expecting = Expecting::RankTimer { name };
-                self.continuation(record).map(|()| text.len())
+                self.continuation(line, record).map(|()| text.len())
+            }
+            Family::Quotation => Some(text.len()),
+            Family::Raise => {
+                let class = events::unusual_class(&text[hit.end..])?.to_vec();
+                self.expecting = Expecting::Exception { class, lines_left: CONTEXT_LINES - 2 };
+                Some(text.len())
             }
             Family::Events => self.event(line, record, hit, tried),
             Family::Timers | Family::Barriers | Family::Iterations => self.dense(line, record, hit, is_first),
@@ -189,28 +197,19 @@ impl Parser {
         }
     }
 
-    /// Takes nothing, because a timer or barrier message may be part of the record or glued to it.
+    /// Leaves the record to other families too, because a timer or barrier message may be part of it or glued to it.
     fn event(&mut self, line: &mut Line, record: &Record, hit: Hit<Target>, tried: &mut u32) -> Option<usize> {
         // In an event, `[Rank 3]` is mostly relative to a group. Signatures capture it where it helps.
         let envelope = Envelope { stated_rank: None, ..self.peel(record.text, hit.start) };
-        let message = record.text[envelope.message..].trim_ascii_end();
-        let triggers =
-            || event_triggers(&line.block[record.start + envelope.message..=record.start + record.text.len()]);
-        let mut meanings = std::mem::take(&mut self.meanings);
-        if let Some(meaning) = meanings.of(message, triggers) {
-            let (origin, process) = self.origin(line, record, &envelope);
-            meaning.record(
-                message,
-                &origin,
-                &process,
-                &mut self.rows.events,
-                &mut self.place.clock,
-                &mut self.place.ranks,
-            );
+        let message = &line.block[record.start + envelope.message..=record.start + record.text.len()];
+        let (origin, process) = self.origin(line, record, &envelope);
+        let reading = self.readings.of(message);
+        if let Some(meaning) = &reading.meaning {
+            let Place { clock, ranks, .. } = &mut self.place;
+            meaning.record(message, &origin, &process, &mut self.rows.events, clock, ranks);
             *tried |= if meaning.is_failure() { NUMBERS } else { 0 };
         }
-        self.meanings = meanings;
-        None
+        (!reading.has_more).then_some(record.text.len())
     }
 
     /// A pattern is tried on the whole record and then on its message, so `^` may mean the start of either.
@@ -232,21 +231,37 @@ impl Parser {
     }
 
     /// Reads the record as the next line of what is expected.
-    fn continuation(&mut self, record: &Record) -> Option<()> {
-        let (text, line) = (record.text, self.place.line);
+    fn continuation(&mut self, line: &mut Line, record: &Record) -> Option<()> {
+        let (text, number) = (record.text, self.place.line);
         match std::mem::replace(&mut self.expecting, Expecting::Nothing) {
             Expecting::Nothing => return None,
             Expecting::Argument { lines_left } => {
                 let gap = arguments::gap(text, || self.peel(text, LONGEST_HEAD).message)?;
-                let has_trigger = arguments::parse(text, gap, line, &mut self.rows.facts)?;
+                let has_trigger = arguments::parse(text, gap, number, &mut self.rows.facts)?;
                 let lines_left = if has_trigger { CONTEXT_LINES / 2 } else { lines_left - 1 };
                 if lines_left > 0 {
                     self.expecting = Expecting::Argument { lines_left };
                 }
             }
             Expecting::RankTimer { name } => {
-                timer_blocks::parse_rank(text, &name, line, &mut self.rows.timers, &mut self.place.ranks)?;
+                timer_blocks::parse_rank(text, &name, number, &mut self.rows.timers, &mut self.place.ranks)?;
                 self.expecting = Expecting::RankTimer { name };
+            }
+            Expecting::Exception { class, lines_left } => {
+                let envelope =
+                    Envelope { stated_rank: None, ..self.peel(text, memchr::memmem::find(text, &class).unwrap_or(0)) };
+                let message = text[envelope.message..].trim_ascii_end();
+                let Some(meaning) = events::raised(message, &class) else {
+                    if lines_left > 1 {
+                        self.expecting = Expecting::Exception { class, lines_left: lines_left - 1 };
+                    }
+                    return None;
+                };
+                let (origin, process) = self.origin(line, record, &envelope);
+                let Place { clock, ranks, .. } = &mut self.place;
+                meaning.record(message, &origin, &process, &mut self.rows.events, clock, ranks);
+                #[cfg(test)]
+                self.claims.push(Family::Raise);
             }
             Expecting::WrappedBarrier(mut wrapped) => {
                 let message = &text[self.peel(text, LONGEST_HEAD).message..];

@@ -1,15 +1,18 @@
 //! Finds the lines worth parsing, at a cost that does not depend on how many kinds there are.
 //!
-//! A trigger is at least seven bytes long, so wherever it stands it covers a whole word of any grid of four-byte words.
-//! The search therefore reads the text a word at a time and asks one table whether any trigger holds that word. The
-//! vectorised searchers in `aho-corasick` stop at 64 literals, and slow down well before that.
+//! Wherever a trigger of seven bytes stands, it covers a whole word of a grid of four-byte words, and one of eleven bytes
+//! covers a pair. So the search looks each word up once, in one table, and checks a trigger only where its pair is found.
+//! The vectorised searchers in `aho-corasick` stop at 64 literals, and there are over twice as many.
 
 use foldhash::HashMap;
 
 const WORD: usize = 4;
 
-/// One bit for each ASCII byte.
-type ByteSet = u128;
+/// The bucket of triggers that are too short for a pair. Every word closes it.
+const LONE: u8 = 8;
+
+/// One bit for each byte.
+type ByteSet = [u64; 4];
 
 struct Trigger<T> {
     bytes: Vec<ByteSet>,
@@ -18,7 +21,8 @@ struct Trigger<T> {
 
 pub struct Triggers<T> {
     triggers: Vec<Trigger<T>>,
-    filter: Box<[bool; 1 << 16]>,
+    /// For each hash of a word, the buckets in which it opens a pair (high half) and closes one (low half).
+    filter: Box<[u8; 1 << 16]>,
     /// For each word, the triggers that hold it and where.
     words: HashMap<u32, Vec<(usize, usize)>>,
 }
@@ -38,16 +42,23 @@ fn slot(word: [u8; WORD]) -> usize {
 impl<T: Copy> Triggers<T> {
     /// In a pattern, `#` stands for any digit and `{abc}` for one of those bytes.
     pub fn new(patterns: impl IntoIterator<Item = (&'static str, T)>) -> Self {
-        let mut all = Self { triggers: Vec::new(), filter: Box::new([false; 1 << 16]), words: HashMap::default() };
-        for (pattern, target) in patterns {
+        let mut all = Self { triggers: Vec::new(), filter: Box::new([LONE; 1 << 16]), words: HashMap::default() };
+        for (index, (pattern, target)) in patterns.into_iter().enumerate() {
             let bytes = byte_sets(pattern);
-            let windows = 0..(bytes.len() + 2).saturating_sub(2 * WORD);
-            let rarest = windows.min_by(|&a, &b| commonness(&bytes[a..]).total_cmp(&commonness(&bytes[b..])));
-            let first = rarest.unwrap_or_else(|| panic!("the trigger {pattern:?} is shorter than seven bytes"));
+            let covered = if bytes.len() >= 3 * WORD - 1 { 2 } else { 1 };
+            let windows = 0..(bytes.len() + 2).saturating_sub((covered + 1) * WORD);
+            let costs: Vec<u64> = bytes.windows(WORD).map(commonness).collect();
+            let cost = |first: usize| costs[first..first + covered * WORD].iter().sum::<u64>();
+            let first = windows.min_by_key(|&first| cost(first));
+            let first = first.unwrap_or_else(|| panic!("the trigger {pattern:?} is shorter than seven bytes"));
+            let bucket = if covered == 2 { 1 << (index % 3) } else { LONE };
             for offset in first..first + WORD {
                 for word in spellings(&bytes[offset..offset + WORD]) {
-                    all.filter[slot(word.to_le_bytes())] = true;
-                    all.words.entry(word).or_default().push((all.triggers.len(), offset));
+                    all.filter[slot(word.to_le_bytes())] |= bucket << 4;
+                    all.words.entry(word).or_default().push((index, offset));
+                }
+                for word in (covered == 2).then(|| spellings(&bytes[offset + WORD..][..WORD])).into_iter().flatten() {
+                    all.filter[slot(word.to_le_bytes())] |= bucket;
                 }
             }
             all.triggers.push(Trigger { bytes, target });
@@ -67,7 +78,6 @@ impl<T: Copy> Triggers<T> {
                 let Trigger { bytes, target } = &self.triggers[trigger];
                 let Some(start) = (index * WORD).checked_sub(offset) else { continue };
                 let end = start + bytes.len();
-                let holds = |(&byte, set): (&u8, &ByteSet)| byte < 128 && set >> byte & 1 == 1;
                 if text.get(start..end).is_some_and(|text| text.iter().zip(bytes).all(holds))
                     && let Some(result) = visit(Hit { start, end, target: *target })
                 {
@@ -77,64 +87,84 @@ impl<T: Copy> Triggers<T> {
         }
     }
 
-    #[inline(always)]
+    /// The first word that may open a pair which its neighbour closes.
+    #[inline(never)]
     fn candidate(&self, words: &[[u8; WORD]]) -> Option<usize> {
+        let entry = |word: &[u8; WORD]| u64::from(self.filter[slot(*word)]);
         let (groups, rest) = words.as_chunks::<8>();
+        let mut opened = 0;
         for (group, words) in groups.iter().enumerate() {
-            if let Some(index) = words.iter().position(|&word| self.filter[slot(word)]) {
-                return Some(group * 8 + index);
+            // Laid end to end, one word's openings lie beside the next word's closings.
+            let entries = words.iter().rev().fold(0, |entries, word| entries << 8 | entry(word));
+            let pairs = entries & (entries << 4 | opened) & 0x0f0f_0f0f_0f0f_0f0f;
+            if pairs != 0 {
+                return Some(group * 8 + pairs.trailing_zeros() as usize / 8 - 1);
             }
+            opened = entries >> 60;
         }
-        rest.iter().position(|&word| self.filter[slot(word)]).map(|index| groups.len() * 8 + index)
+        let closes = |entry: u64| std::mem::replace(&mut opened, entry >> 4) & entry != 0;
+        let closing = rest.iter().map(entry).chain([u64::from(LONE)]).position(closes)?;
+        Some(groups.len() * 8 + closing - 1)
     }
 }
 
+#[inline(always)]
+fn holds((&byte, set): (&u8, &ByteSet)) -> bool {
+    set[usize::from(byte >> 6)] >> (byte & 63) & 1 == 1
+}
+
 fn byte_sets(pattern: &str) -> Vec<ByteSet> {
-    let set_of = |byte: u8| if byte == b'#' { 0x3ff << b'0' } else { 1 << byte };
+    let set_of = |byte: u8| if byte == b'#' { 0x3ff_u128 << b'0' } else { 1 << byte };
     let mut bytes = pattern.bytes();
     let mut sets = Vec::new();
     while let Some(byte) = bytes.next() {
-        sets.push(match byte {
+        let set = match byte {
             b'{' => bytes.by_ref().take_while(|&byte| byte != b'}').fold(0, |set, byte| set | set_of(byte)),
             _ => set_of(byte),
-        });
+        };
+        sets.push([set as u64, (set >> 64) as u64, 0, 0]);
     }
     sets
 }
 
-fn members(set: ByteSet) -> impl Iterator<Item = u8> {
+fn members(set: &ByteSet) -> impl Iterator<Item = u8> + use<> {
+    let set = u128::from(set[1]) << 64 | u128::from(set[0]);
     let rest = std::iter::successors(Some(set), |set| Some(set & set.wrapping_sub(1)));
     rest.take_while(|&set| set != 0).map(|set| set.trailing_zeros() as u8)
 }
 
 fn spellings(sets: &[ByteSet]) -> Vec<u32> {
-    let extend = |words: Vec<u32>, &set| {
+    let extend = |words: Vec<u32>, set| {
         words.iter().flat_map(|word| members(set).map(move |byte| word << 8 | u32::from(byte))).collect()
     };
     sets.iter().rev().fold(vec![0], extend)
 }
 
-/// Roughly how often the first four words of `sets` turn up in a log.
-fn commonness(sets: &[ByteSet]) -> f32 {
+/// Roughly how often a word turns up in a log.
+fn commonness(word: &[ByteSet]) -> u64 {
+    const EVERYWHERE: &[u8] =
+        b"     NCCL INFO nranks [Rank rank=0 /torch/distributed/checkpoint.py: UserWarning: of the \
+        DeepSpeed version training iteration embedding collective process loss_scale saved error: 0000";
     let of_byte = |byte| match byte {
-        b' ' | b'e' | b't' | b'i' | b'o' | b'n' | b'r' | b'a' | b's' => 6.0,
-        b'a'..=b'z' | b'.' | b':' | b'0'..=b'9' => 3.0,
-        _ => 1.0,
+        b' ' | b'e' | b't' | b'i' | b'o' | b'n' | b'r' | b'a' | b's' => 6,
+        b'a'..=b'z' | b'.' | b':' | b'0'..=b'9' => 3,
+        _ => 1,
     };
-    let of_word = |word: &[ByteSet]| word.iter().map(|&set| members(set).map(of_byte).sum::<f32>()).product::<f32>();
-    sets.windows(WORD).take(WORD).map(of_word).sum()
+    let is_everywhere = EVERYWHERE.windows(WORD).any(|known| known.iter().zip(word).all(holds));
+    word.iter().map(|set| members(set).map(of_byte).sum::<u64>()).product::<u64>() + 5000 * u64::from(is_everywhere)
 }
 
 #[test]
 fn the_search_agrees_with_a_regex() {
-    let patterns = ["ab ab #", "{ab}bbb ab", "aaaaaaab b"];
-    let oracles = ["^ab ab [0-9]", "^[ab]bbb ab", "^aaaaaaab b"].map(|regex| regex::bytes::Regex::new(regex).unwrap());
+    let patterns = ["ab ab #", "{ab}bbb ab", "aaaaaaab ab b"];
+    let oracles =
+        ["^ab ab [0-9]", "^[ab]bbb ab", "^aaaaaaab ab b"].map(|regex| regex::bytes::Regex::new(regex).unwrap());
     let triggers = Triggers::new(patterns.into_iter().zip(0..));
     let mut random = fastrand::Rng::with_seed(2);
     let mut total = 0;
     for _ in 0..500 {
         let text = (0..random.usize(..40))
-            .map(|_| ["ab ", "bb", "aaaa", "b", "7", "é"][random.usize(..6)])
+            .map(|_| ["ab ", "bb", "aaaa", "b", "7", "é", "aaaab ab b"][random.usize(..7)])
             .collect::<String>();
         let (text, mut found, mut expected) = (text.as_bytes(), Vec::new(), Vec::new());
         triggers.find(text, |hit| {
