@@ -5,12 +5,14 @@ Exit status: 0 nothing wrong, 1 an error-level finding or a mismatch, 2 could no
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import shutil
 import signal
 import sys
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
@@ -20,6 +22,8 @@ from runsift.errors import RunsiftError
 
 if TYPE_CHECKING:
     from runsift.diagnosis import Report
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
 
 _paths = click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 _format = click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
@@ -37,7 +41,7 @@ _fail_on = click.option(
 )
 
 
-def _output(metavar: str, text: str, required: bool = True) -> Any:
+def _output(metavar: str, text: str, required: bool = True) -> Callable[[_Command], _Command]:
     return click.option("-o", "--output", required=required, metavar=metavar, help=text)
 
 
@@ -244,4 +248,6 @@ def main() -> NoReturn:
         _stop(f"{error.filename}: {error.strerror}" if error.filename and error.strerror else str(error), 2)
     except (RunsiftError, ValueError) as error:
         _stop(str(error), 2)
+    # Freeing every table and module one by one would only delay the prompt.
+    gc.freeze()
     sys.exit(int(status or 0))

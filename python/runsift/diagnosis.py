@@ -108,7 +108,7 @@ def diagnose(views: Views, ignore: Collection[str] = ()) -> Report:
         cause, settings = views.ending.cause, environment.merged(views.members)
         return Report(
             outcome=views.ending.outcome,
-            cause=cause and {"kind": cause.kind, "ranks": cause.ranks, "hosts": cause.hosts},
+            cause=cause.to_dict() if cause else None,
             progress=summary.how_far(views),
             steps=summary.typical_step(views),
             environment=settings,

@@ -67,9 +67,15 @@ def _host_lines(host: int) -> Iterator[str]:
     for first, last, began in _ATTEMPTS:
         for key in range(1, 13):
             for rank in ranks:
-                yield f"{header(began + key / 4 - chance.uniform(0.02, 0.1))} Added key: store_based_barrier_key:{key} to store for rank: {rank}"
+                yield (
+                    f"{header(began + key / 4 - chance.uniform(0.02, 0.1))} Added key: "
+                    f"store_based_barrier_key:{key} to store for rank: {rank}"
+                )
             for rank in ranks:
-                yield f"{header(began + key / 4)} Rank {rank}: Completed store-based barrier for key:store_based_barrier_key:{key} with {RANKS} nodes."
+                yield (
+                    f"{header(began + key / 4)} Rank {rank}: Completed store-based barrier for "
+                    f"key:store_based_barrier_key:{key} with {RANKS} nodes."
+                )
         for step in range(first, last + 1):
             now = began + 10 + (step - first + 1) * _STEP_SECONDS
             stamp = header(now + random.Random(step).gauss(0, 0.003))
@@ -82,14 +88,18 @@ def _host_lines(host: int) -> Iterator[str]:
                 yield f"{stamp} step {step}/1000 loss {loss:.4f} grad_norm {norm:.3f}"
                 yield from [f"{stamp} [Rank 0] [Torch] Checkpoint global_step{step} is ready now!"] * (step % 50 == 0)
         if first == 1:
-            yield f"slurmstepd: error: *** JOB 4242 ON gpu-00 CANCELLED AT {at(now + 1):%Y-%m-%dT%H:%M:%S} DUE TO PREEMPTION ***"
+            yield (
+                f"slurmstepd: error: *** JOB 4242 ON gpu-00 CANCELLED AT {at(now + 1):%Y-%m-%dT%H:%M:%S} DUE TO "
+                "PREEMPTION ***"
+            )
     for rank in ranks:
         if rank == BROKEN:
             yield f"[rank{rank}]: Traceback (most recent call last):"
             yield f"[rank{rank}]: RuntimeError: CUDA error: uncorrectable ECC error encountered"
         else:
             yield (
-                f"[rank{rank}]:[E{at(now + 600):%m%d %H:%M:%S}.123456789 ProcessGroupNCCL.cpp:616] [Rank {rank}] Watchdog caught "
+                f"[rank{rank}]:[E{at(now + 600):%m%d %H:%M:%S}.123456789 ProcessGroupNCCL.cpp:616] [Rank "
+                f"{rank}] Watchdog caught "
                 "collective operation timeout: WorkNCCL(SeqNum=812, OpType=ALLREDUCE, NumelIn=4096, NumelOut=4096, "
                 "Timeout(ms)=600000) ran for 600012 milliseconds before timing out."
             )
@@ -99,7 +109,10 @@ def _timers(rank: int, chance: random.Random) -> str:
     speed = (1.2 if rank == STRAGGLER else 1) * chance.gauss(1, 0.015)
     forward, inner = 240 * speed, 480 * speed
     wait = max(920 - forward - inner, 20)
-    return f"time (ms) | fwd: {forward:.2f} | bwd: {inner + wait:.2f} | bwd_inner: {inner:.2f} | bwd_allreduce: {wait:.2f} | step: {chance.gauss(45, 1):.2f}"
+    return (
+        f"time (ms) | fwd: {forward:.2f} | bwd: {inner + wait:.2f} | bwd_inner: {inner:.2f} | bwd_allreduce: "
+        f"{wait:.2f} | step: {chance.gauss(45, 1):.2f}"
+    )
 
 
 def _is_generated(path: Path) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -52,10 +53,7 @@ class Difference:
         rows: list[Sequence[object]] = []
         for title, section in sections.items():
             rows += [[title, *[""] * len(self.runs)]] * bool(section)
-            rows += [
-                [f"  {setting(key, 0)[0]}", *(None if value is None else setting(key, value)[1] for value in values)]
-                for key, values in section.items()
-            ]
+            rows += [[f"  {setting(key, 0)[0]}", *_cells(key, values)] for key, values in section.items()]
         lines = (
             table_lines(["", *self.runs], rows, 40)
             if rows
@@ -71,7 +69,19 @@ class Difference:
         first, last = (
             " vs ".join(f"{value:.5g}" for value in self.loss[name]) for name in ("at_first_difference", "at_last_step")
         )
-        return f"Loss: the curves part at step {self.loss['first_difference']} ({first}); at step {self.loss['last_step']}: {last}."
+        return (
+            f"Loss: the curves part at step {self.loss['first_difference']} ({first}); at step "
+            f"{self.loss['last_step']}: {last}."
+        )
+
+
+def _cells(key: str, values: Sequence[Any]) -> list[str | None]:
+    """Long values start shortly before they differ, or the table would show only what they share."""
+    texts = [None if value is None else setting(key, value)[1] for value in values]
+    known = [text for text in texts if text is not None]
+    alike = sum(1 for _ in takewhile(lambda letters: len(set(letters)) == 1, zip(*known, strict=False)))
+    shared = alike - 8 if len(known) > 1 and max(map(len, known)) > 40 else 0
+    return [text and (f"...{text[shared:]}" if shared > 3 else text) for text in texts]
 
 
 @dataclass(frozen=True)
@@ -123,7 +133,8 @@ def _columns(run: Run | Paths, index: int, count: int, threads: int | None, patt
 
 
 def _arguments(views: Views) -> dict[str, str]:
-    logs, found = views.logs, {}
+    logs = views.logs
+    found: dict[str, str] = {}
     for source in (source for source, name in enumerate(logs.formats) if name == "text"):
         found |= logs.facts_of(source)
     for source in logs.fact("args.0"):

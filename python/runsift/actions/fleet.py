@@ -181,7 +181,7 @@ def _unreadable(name: str, error: Exception) -> Row:
 
 def _row(name: str, report: Row) -> Row:
     findings, cause = report["findings"], report["cause"] or {}
-    restart = next((finding["details"] for finding in findings if finding["rule"] == "restart"), {})
+    restart: Row = next((finding["details"] for finding in findings if finding["rule"] == "restart"), {})
     causes = [cause, *(attempt["cause"] or {} for attempt in restart.get("attempts", ()))]
     blamed = {host for cause in causes if cause.get("kind") in _HOST_FAULTS for host in cause["hosts"]}
     blamed |= {host for finding in findings if finding["rule"] == "straggler" for host in finding["hosts"]}

@@ -1,7 +1,7 @@
 """A selection manifest whose hashes contradict each other.
 
-Each candidate's binding is recomputed from the manifest alone, and so is the group manifest of a single-rank candidate. A
-mismatch means that a field was changed after the hash was made. A match shows consistency, not authorship.
+Each candidate's binding is recomputed from the manifest alone, and so is the group manifest of a single-rank candidate.
+A mismatch means that a field was changed after the hash was made. A match shows consistency, not authorship.
 
 Do not release from this manifest. `runsift verify FILE --root DIR` goes on to the checkpoints themselves.
 """

@@ -1,11 +1,11 @@
 """A loss that rose from its best level and stayed up.
 
 The curve is smoothed into about twenty medians. The last must be 25% above the lowest, by more than the run's noise
-explains, and must have given back a tenth of what training had gained. A spike that is on its way down does not count. It
-is an error if the loss doubled or ended above its start, and a warning otherwise.
+explains, and must have given back a tenth of what training had gained. A spike that is on its way down does not count.
+It is an error if the loss doubled or ended above its start, and a warning otherwise.
 
-A change of data or objective in mid-run looks the same. Otherwise go back to the last checkpoint before the rise, with a
-lower learning rate, a longer warm-up or gradient clipping.
+A change of data or objective in mid-run looks the same. Otherwise go back to the last checkpoint before the rise, with
+a lower learning rate, a longer warm-up or gradient clipping.
 """
 
 from collections.abc import Iterator
@@ -29,7 +29,9 @@ def check(views: Views) -> Iterator[Finding]:
     lowest = int(np.argmin(levels))
     start, best, final = max(levels[0], curve.value[0]), levels[lowest], levels[-1]
     best_at = len(curve) % width + lowest * width
-    scatter = noise(np.log(curve.value[: max(best_at + width, 8)])) * 1.25 / width**0.5
+    # Noise is hard to judge from few points, and the lowest of many levels is low partly by chance.
+    logs = np.log(curve.value)
+    scatter = max(noise(logs), noise(logs[: max(best_at + width, 8)])) * (1.25 + 10 / len(curve)) / width**0.5
     is_recovering = final - best < (levels[lowest:].max() - best) / 4 and final < start
     # A sawtooth has been up here before, and came down again.
     came_down = (np.minimum.accumulate(levels[::-1])[::-1] < levels / RISE) & (

@@ -1,8 +1,8 @@
 """Hosts or candidates of one run that differ in versions or hardware.
 
-Hosts are known from W&B metadata with its requirements.txt, and from version lines that carry a host. Candidates are those
-of a selection manifest. Only settings that both sides state are compared, and host memory, CPU count and the kernel are
-ignored, as in `runsift diff`.
+Hosts are known from W&B metadata with its requirements.txt, and from version lines that carry a host. Candidates are
+those of a selection manifest. Only settings that both sides state are compared, and host memory, CPU count and the
+kernel are ignored, as in `runsift diff`.
 
 Mixed NCCL, CUDA or torch versions cause hangs and different numerics, and a slower GPU sets the pace for all. Run every
 host from one image.
@@ -26,7 +26,8 @@ def check(views: Views) -> Iterator[Finding]:
     odd = {key: [member for member in members if member.settings.get(key, usual[key]) != usual[key]] for key in drift}
     if odd:
         parts = [
-            f"{key} is {some[0].settings[key]} on {listed([member.name for member in some])}, and {usual[key]} elsewhere"
+            f"{key} is {some[0].settings[key]} on {listed([member.name for member in some])}, and "
+            f"{usual[key]} elsewhere"
             for key, some in odd.items()
         ]
         evidence = [some[0].evidence[key] for key, some in odd.items()]

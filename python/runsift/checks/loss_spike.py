@@ -1,11 +1,12 @@
 """A sudden jump of the loss, far outside the run's own noise.
 
-Each loss is compared with the median of those just before it, on a log scale. A spike is at least 25% and eight times the
-local noise above that, well beyond the run's other jumps, and large beside the run's mean loss. Jumps that keep coming
-back, as with batches sorted by length, are the run's noise. A jump that never comes down is left to `divergence`.
+Each loss is compared with the median of those just before it, on a log scale. A spike is at least 25% and eight times
+the local noise above that, well beyond the run's other jumps, and large beside the run's mean loss. Jumps that keep
+coming back, as with batches sorted by length, are the run's noise. A jump that never comes down is left to
+`divergence`.
 
-One spike that recovers is mostly harmless. Look at the data at that step. If spikes multiply, lower the learning rate or
-Adam's beta2, or clip harder.
+One spike that recovers is mostly harmless. Look at the data at that step. If spikes multiply, lower the learning rate
+or Adam's beta2, or clip harder.
 """
 
 from collections.abc import Iterator
@@ -28,12 +29,14 @@ def check(views: Views) -> Iterator[Finding]:
     width = int(np.clip(len(level) // 8, 3, 20))
     blocks = level[: len(level) // width * width].reshape(-1, width)
     before = np.maximum(np.arange(len(level)) // width - 1, 0)
-    baseline = quantile(blocks, 0.5)[before]
+    # On a steep curve the last block lies far above where the loss has got to.
+    just_before = np.maximum(np.roll(level, 1), np.roll(level, 2))
+    baseline = np.minimum(quantile(blocks, 0.5)[before], just_before)
     excess = np.where(np.arange(len(level)) < width, 0, level - baseline)
-    local_noise = np.maximum(quantile(np.abs(np.diff(blocks)), 0.5)[before], noise(level))
-    is_high = (excess > np.maximum(np.log(JUMP), SIGMAS * local_noise)) & (
-        curve.value - np.exp(baseline) > OF_MEAN_LOSS * median(curve.value)
-    )
+    rises = np.diff(blocks)
+    local_noise = np.maximum(quantile(np.abs(rises - quantile(rises, 0.5)[:, None]), 0.5)[before], noise(level))
+    is_high = excess > np.maximum(np.log(JUMP), SIGMAS * local_noise)
+    is_high &= curve.value - np.exp(baseline) > OF_MEAN_LOSS * median(curve.value)
     high = np.flatnonzero(is_high)
     episodes = np.split(high, np.flatnonzero(np.diff(high) > 2) + 1) if len(high) else []
     if not episodes:
@@ -49,7 +52,7 @@ def check(views: Views) -> Iterator[Finding]:
         if excess[episode].max() > 2 * ordinary
         and (
             len(level) - episode[0] <= width
-            or level[episode[0] :].min() < baseline[episode[0]] + excess[episode].max() / 2
+            or level[episode[-1] :].min() < baseline[episode[0]] + excess[episode].max() / 2
         )
     ]
     if not spikes or is_regular:
@@ -61,5 +64,8 @@ def check(views: Views) -> Iterator[Finding]:
         f" There are {counted(len(spikes), 'spike')} in all." if len(spikes) > 1 else "",
     )
     message = f"The loss jumps from {np.exp(baseline[first]):.4g} to {curve.value[peak]:.4g} at step {step}.{others}"
-    advice = f"Look at the data at that step. If spikes recur, lower the learning rate or clip harder. {views.last_checkpoint(step)}"
+    advice = (
+        "Look at the data at that step. If spikes recur, lower the learning rate or clip harder. "
+        f"{views.last_checkpoint(step)}"
+    )
     yield Finding("loss-spike", "warning", message, advice, [point(views, curve, peak)], step)

@@ -37,9 +37,15 @@ def check(views: Views) -> Iterator[Finding]:
     covers_the_run = len(curve) >= 3 and gaps[0] <= 2 * gaps[1] and curve.step[-1] >= 0.8 * steps
     mean = float(curve.value @ gaps / gaps.sum()) if covers_the_run and np.isfinite(curve.value).all() else np.nan
     if loss == 0 and (rate > 1000 or runtime < 0.1 or abs(mean) > _LOSS_ROUNDING):
-        message = f"The summary's train_loss 0.0 in {duration(runtime)} describes no training: it comes from a resume that ran no step."
+        message = (
+            f"The summary's train_loss 0.0 in {duration(runtime)} describes no training: it comes from a resume "
+            "that ran no step."
+        )
     elif abs(loss - mean) > TOLERANCE * float(np.abs(curve.value).mean() if len(curve) else 0) + _LOSS_ROUNDING:
-        message = f"The summary's train_loss is {loss:.4g}, but the logged losses average {mean:.4g}: it covers only the steps after a resume."
+        message = (
+            f"The summary's train_loss is {loss:.4g}, but the logged losses average {mean:.4g}: it covers only "
+            "the steps after a resume."
+        )
     elif steps > 0 and (rate - _RATE_ROUNDING) * runtime > (1 + TOLERANCE) * steps:
         message = f"The summary's rates assume {rate * runtime:,.0f} steps, but the run stopped after {steps:,}."
     else:

@@ -1,8 +1,8 @@
 """The first step with a loss that is not finite, also where it is logged as 0.0 or left out.
 
-The Trainer replaces a NaN loss by default, so a dead run logs `loss: 0.0` beside a NaN gradient norm or evaluation loss.
-Megatron drops the loss from its line. Zero alone is no proof: saturated DPO and GRPO log it with a finite gradient norm,
-and GPT-NeoX logs it when every step was skipped.
+The Trainer replaces a NaN loss by default, so a dead run logs `loss: 0.0` beside a NaN gradient norm or evaluation
+loss. Megatron drops the loss from its line. Zero alone is no proof: saturated DPO and GRPO log it with a finite
+gradient norm, and GPT-NeoX logs it when every step was skipped.
 
 A loss that stays NaN is an error, since the weights are then NaN too. One that recovers is a warning, except during the
 first steps, where fp16 overflows are normal.
@@ -42,10 +42,16 @@ def check(views: Views) -> Iterator[Finding]:
             if first < len(curve) - 1
             else f"at step {curve.step[first]}, the last"
         )
-        message = f"The loss is {'infinite' if np.isinf(curve.value[-1]) else 'NaN'} {span}{', though it is logged as 0.0' if hidden.any() else ''}."
+        message = (
+            f"The loss is {'infinite' if np.isinf(curve.value[-1]) else 'NaN'} "
+            f"{span}{', though it is logged as 0.0' if hidden.any() else ''}."
+        )
     elif len(lapses := np.flatnonzero(broken & (curve.step > SETTLING_STEPS))):
         first = int(lapses[0])
-        message = f"The loss is not finite at {counted(len(lapses), 'logged step')}, first at step {curve.step[first]}, and recovers."
+        message = (
+            f"The loss is not finite at {counted(len(lapses), 'logged step')}, first at step "
+            f"{curve.step[first]}, and recovers."
+        )
     else:
         first = _start_of_last_run(is_zero & ~(curve.gradient_norm > 0))
         was_healthy = first > 0 and median(curve.value[max(first - 5, 0) : first]) > 0.05
@@ -56,9 +62,15 @@ def check(views: Views) -> Iterator[Finding]:
             or (evaluations.step >= curve.step[first]).any()
         ):
             return
-        message = f"The loss drops to exactly 0.0 at step {curve.step[first]} and stays there, which is how the Trainer logs NaN."
+        message = (
+            f"The loss drops to exactly 0.0 at step {curve.step[first]} and stays there, which is how the "
+            "Trainer logs NaN."
+        )
     step = int(curve.step[first])
-    advice = f"Lower the learning rate, clip gradients or use bf16, and look at the data there. {views.last_checkpoint(step)}"
+    advice = (
+        "Lower the learning rate, clip gradients or use bf16, and look at the data there. "
+        f"{views.last_checkpoint(step)}"
+    )
     yield Finding("nan-loss", severity, message, advice, [point(views, curve, first)], step)
 
 

@@ -2,7 +2,7 @@
 
 The first twentieth of the curve is compared with its last fifth. The run is flagged if it gained less than 2%, or less
 than 5% where that is within its noise, and the evaluation loss gained no more. The log must begin at the start of
-training and cover 100 steps and a twentieth of the plan, because a late excerpt of a healthy run is flat too.
+training and cover 50 steps and a twentieth of the plan, because a late excerpt of a healthy run is flat too.
 
 Check that the learning rate is above zero and reaches the optimizer, that the parameters are not frozen, and that the
 labels are not masked or shuffled.
@@ -19,7 +19,7 @@ from runsift.views.robust import noise
 
 GAIN = 0.02
 GAIN_WITHIN_NOISE = 0.05
-FEWEST_STEPS = 100
+FEWEST_STEPS = 50
 
 
 def check(views: Views) -> Iterator[Finding]:
@@ -27,7 +27,7 @@ def check(views: Views) -> Iterator[Finding]:
     planned = max(views.logs.metric("total_steps").value.max(initial=0), views.logs.setting("max_steps") or 0)
     if curve.step[0] > max(2 * (curve.step[2] - curve.step[1]), curve.step[-1] / 50):
         raise NotChecked("the losses do not begin at the start of training")
-    if curve.step[-1] < max(FEWEST_STEPS, planned / 20) and curve.step[-1] < (planned or FEWEST_STEPS):
+    if curve.step[-1] < max(FEWEST_STEPS, planned / 20):
         raise NotChecked("the run is too young")
     head, tail = curve.value[: max(len(curve) // 20, 2)], curve.value[-len(curve) // 5 :]
     start, end = head.mean(), np.median(tail)
@@ -45,7 +45,10 @@ def check(views: Views) -> Iterator[Finding]:
         and not fell
     ):
         message = f"The loss does not fall: {start:.4g} at the start and {end:.4g} after {curve.step[-1]} steps."
-        advice = "Check the learning rate, that the parameters are not frozen, and that the labels are not masked or shuffled."
+        advice = (
+            "Check the learning rate, that the parameters are not frozen, and that the labels are not masked "
+            "or shuffled."
+        )
         yield Finding(
             "not-learning",
             "warning",

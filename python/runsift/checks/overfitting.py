@@ -1,7 +1,7 @@
 """An evaluation loss that rises while the training loss keeps falling.
 
-The last two evaluations must both be above the best one, the last by 5% and by more than the evaluations' own noise, while
-the training loss fell by 5% or more since then.
+The last two evaluations must both be above the best one, the last by 5% and by more than the evaluations' own noise,
+while the training loss fell by 5% or more since then.
 
 A metric such as accuracy or word error rate can still improve while the evaluation loss rises. Otherwise use the
 checkpoint with the best evaluation, and train for less time, on more data or with more regularisation.
@@ -35,10 +35,11 @@ def check(views: Views) -> Iterator[Finding]:
         return
     step, width = int(evaluations.step[best]), max(len(curve) // 20, 1)
     at = int(np.searchsorted(curve.step, step, "right"))
-    then, now = median(curve.value[max(at - width, 0) : at + width]), median(curve.value[-width:])
+    then, now = median(curve.value[max(at - width, 0) : max(at, 1)]), median(curve.value[-width:])
     if now < (1 - RISE) * then:
         message = (
-            f"The evaluation loss rises from {evaluations.value[best]:.4g} at step {step} to {evaluations.value[-1]:.4g}, "
+            f"The evaluation loss rises from {evaluations.value[best]:.4g} at step {step} to "
+            f"{evaluations.value[-1]:.4g}, "
             f"while the training loss falls from {then:.4g} to {now:.4g}."
         )
         advice = f"Use the model from step {step}, and train less or on more data. {views.last_checkpoint(step + 1)}"

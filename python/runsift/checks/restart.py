@@ -39,7 +39,7 @@ def check(views: Views) -> Iterator[Finding]:
             {
                 "attempt": number + 1,
                 "outcome": ending.outcome,
-                "cause": cause and {"kind": cause.kind, "ranks": cause.ranks, "hosts": cause.hosts},
+                "cause": cause.to_dict() if cause else None,
                 "first_step": int(own.step.min()) if len(own) else None,
                 "last_step": int(own.step.max()) if len(own) else None,
                 **_cost(own, following),

@@ -62,7 +62,10 @@ def check(views: Views) -> Iterator[Finding]:
         name: median(ledger.ms[name][late]) - median(ledger.ms[name][early]) for name in PARTS if name in ledger.ms
     }
     part = max((name for name in growth if growth[name] > 0), key=growth.__getitem__, default=None)
-    message = f"From step {steps[split]} a step takes {duration(after / 1000)}, up {after / before - 1:.0%} from {duration(before / 1000)}"
+    message = (
+        f"From step {steps[split]} a step takes {duration(after / 1000)}, up {after / before - 1:.0%} from "
+        f"{duration(before / 1000)}"
+    )
     message += f"; {part} grew by {duration(growth[part] / 1000)}." if part else "."
     evidence = [
         views.logs.evidence(ledger.position[row], ledger.describe(row))

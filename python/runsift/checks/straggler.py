@@ -6,8 +6,8 @@ barriers, it is the rank that waits least, because it arrives last; waits come f
 plays no part.
 
 A rank must be at least 5% slower and far outside the spread of the other ranks, over the whole run or a quarter of it.
-If more than a quarter of the ranks are slow, that is a layout and not a straggler. Pipeline stages differ by design, and
-can be told apart only if the arguments were logged.
+If more than a quarter of the ranks are slow, that is a layout and not a straggler. Pipeline stages differ by design,
+and can be told apart only if the arguments were logged.
 
 Check the host's GPU clocks, temperature and power cap, its CPU load and its data path, or exclude it.
 """
@@ -54,7 +54,9 @@ def _outliers(excess: Array, least: float) -> Array:
     typical, samples = quantile(excess, 0.5), (~np.isnan(excess)).sum(axis=1)
     scatter = spread((excess - typical[:, None]).ravel()) / np.sqrt(np.maximum(samples, 1))
     between = spread(typical) if len(typical) >= 8 else 0.0
-    found = (typical > np.maximum(max(least, SIGMAS * between), SIGMAS * scatter)) & (samples >= FEWEST_SAMPLES)
+    # One or two samples say nothing of their scatter, so they must show more.
+    floor = np.where(samples >= FEWEST_SAMPLES, least, 4 * least)
+    found = typical > np.maximum(np.maximum(floor, SIGMAS * between), SIGMAS * scatter)
     return np.asarray(found & (found.sum() <= max(MOST_RANKS * len(found), len(found) // 2 if len(found) <= 16 else 0)))
 
 
@@ -65,7 +67,7 @@ def _from_timers(views: Views) -> list[Finding] | None:
         return None
     ranks, steps, rows = ledger.grid(_STEPS)
     ranks, rows = ranks[ranks != NULL], rows[ranks != NULL]
-    if len(ranks) < 2 or len(steps) < FEWEST_SAMPLES:
+    if len(ranks) < 2:
         return None
     compute = np.full(rows.shape, np.nan)
     for part in work:
@@ -74,8 +76,10 @@ def _from_timers(views: Views) -> list[Finding] | None:
     stage = ranks * stages // max(views.last_attempt.identity.world_size or 0, ranks.max() + 1)
     usual = np.empty_like(compute)
     for number in np.unique(stage):
+        # Among few ranks, the slow ones would pull a median towards themselves.
+        size = (stage == number).sum()
         usual[stage == number] = quantile(
-            compute[stage == number], 0.5 if (stage == number).sum() > 16 else 0.25, axis=0
+            compute[stage == number], 0.5 if size > 16 else 0.25 if size > 3 else 0, axis=0
         )
     excess = compute / np.where(usual > 0, usual, np.nan) - 1
     quarters = np.array_split(np.arange(len(steps)), 4) if len(steps) >= 40 else []
@@ -145,6 +149,9 @@ def _from_barriers(views: Views) -> list[Finding] | None:
         f"{subject(ranks, hosts)}: last to reach {(delay > 0).sum()} start-up barriers, typically by "
         f"{duration(median(delay))}. Without that, start-up would be {duration(delay.sum())} shorter."
     )
-    text = f"rank {ranks[0]} waits {duration(max(median(waits[late][0]), 0))} at a barrier, the others {duration(median(waits[~late].ravel()))}"
+    text = (
+        f"rank {ranks[0]} waits {duration(max(median(waits[late][0]), 0))} at a barrier, the others "
+        f"{duration(median(waits[~late].ravel()))}"
+    )
     evidence = [views.logs.evidence(last.position[last.rank == ranks[0]][0], text)]
     return [Finding("straggler", "warning", message, _ADVICE, evidence, None, ranks, hosts)]

@@ -103,6 +103,8 @@ def _ledger(ledger: Ledger, findings: Sequence[Finding]) -> Iterator[Chart]:
     ranks = ledger.rank[run_starts(ledger.rank)]
     rank = next((rank for rank in ranks.tolist() if rank not in stragglers), ranks[0])
     rows = np.flatnonzero(ledger.rank == rank)
+    # A first step has no period, and its bar would look like a fast one.
+    rows = rows[~np.isnan(ledger.total[rows]) | np.isnan(ledger.total[rows]).all()]
     # A later attempt replaces the steps that it redid.
     rows = rows[::-1][np.unique(ledger.step[rows][::-1], return_index=True)[1]]
     shown = rows[_peaks(ledger.total[rows], _BARS)]

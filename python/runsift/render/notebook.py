@@ -17,7 +17,10 @@ def html_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
         return f"<tr>{''.join(f'<{tag} style=text-align:left>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
 
     # The classes keep MathJax from reading a log's dollar signs as mathematics.
-    return f'<table class="tex2jax_ignore mathjax_ignore">{row("th", header)}{"".join(row("td", cells) for cells in rows)}</table>'
+    return (
+        '<table class="tex2jax_ignore '
+        f'mathjax_ignore">{row("th", header)}{"".join(row("td", cells) for cells in rows)}</table>'
+    )
 
 
 def report_html(report: Report) -> str:

@@ -45,7 +45,7 @@ def verdict(report: Report) -> str:
 
 def step_line(steps: Mapping[str, Any]) -> str:
     parts = ", ".join(f"{name} {duration(ms / 1000)}" for name, ms in steps["parts_ms"].items() if ms is not None)
-    return ": ".join(filter(None, [steps["period_ms"] is not None and duration(steps["period_ms"] / 1000), parts]))
+    return ": ".join(filter(None, [steps["period_ms"] and duration(steps["period_ms"] / 1000), parts]))
 
 
 def setting(key: str, value: Any) -> tuple[str, str]:
@@ -61,8 +61,9 @@ def finding_lines(finding: Finding, width: int = 120, style: Style = _plain) -> 
     lines = [style(head, _COLOURS[finding.severity]) + first[len(head) :], *rest]
     for evidence in finding.evidence[:_MOST_EVIDENCE]:
         place, text = printable(evidence.place), printable(evidence.text)
-        room = max(2 * width - len(place) - 6, 60)
-        lines.append(f"  {style(place, 'cyan')}  {text if len(text) <= room else text[: room - 3] + '...'}")
+        room = max(2 * width - len(place) - 16, 60)
+        # The core knows this label, and does not take a report that lands in a log for a record.
+        lines.append(f"  Evidence: {style(place, 'cyan')}  {text if len(text) <= room else text[: room - 3] + '...'}")
     if (more := len(finding.evidence) - _MOST_EVIDENCE) > 0:
         lines.append(f"  and {counted(more, 'more place')}")
     return [*lines, *_wrapped(f"  Next: {finding.advice}", width)]

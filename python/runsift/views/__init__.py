@@ -76,7 +76,7 @@ class Views:
 
     def ending_of(self, number: int) -> Ending:
         logs, attempt = self.logs, self.attempt(number)
-        trained = any(map(len, (logs.timers, logs.barriers, self.progress, self.loss, logs.event(*_SIGNS_OF_A_JOB))))
+        trained = bool(logs.timers or logs.barriers or self.progress or self.loss or logs.event(*_SIGNS_OF_A_JOB))
         is_last = number == self.attempts.count - 1
         return judge(attempt, self._reached_the_end(attempt, number) or (is_last and self._state_is_final), trained)
 

@@ -12,6 +12,25 @@ from runsift.views.events import ERROR_ROLES, EXITS, Event
 from runsift.views.identity import Identity
 from runsift.views.logs import Logs
 
+SUMMARIES = {
+    "cuda-oom": "GPU memory ran out",
+    "host-oom": "Host memory ran out",
+    "gpu-fault": "A GPU reported a fault",
+    "network-fault": "The network between ranks failed",
+    "python-exception": "An exception was raised",
+    "crash-signal": "A process crashed",
+    "killed": "A process was killed",
+    "interrupted": "The job was interrupted",
+    "disk-full": "A disk or quota is full",
+    "dataloader-died": "A data loader worker died",
+    "time-limit": "The job reached its time limit",
+    "preempted": "The job was preempted",
+    "node-failure": "A node failed",
+    "collective-mismatch": "Ranks called different collectives",
+    "loss-scale-floor": "Gradients kept overflowing at the lowest loss scale",
+    "nan-loss": "A check for NaN stopped the run",
+}
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -70,8 +89,13 @@ class Cause:
     needed: str = ""
     """Which logs would let us name a rank."""
 
+    def to_dict(self) -> dict[str, object]:
+        return {"kind": self.kind, "ranks": self.ranks, "hosts": self.hosts}
+
 
 def signal_of(death: Event) -> int | None:
-    """Launchers show a signal as its negative, shells add 128, and a launcher that exits with the negative gives 256 less."""
+    """Launchers show a signal as its negative, shells add 128, and a launcher that exits with the negative gives 256
+    less.
+    """
     code = death.code or 0
     return -code if code < 0 else code - 128 if 128 < code < 160 else 256 - code if 240 < code < 255 else None

@@ -35,5 +35,8 @@ def last_checkpoint(
         return f"{which} is {max(folders)[1]}."
     interval = logs.fact("save_steps").get(state, "") if state is not None else ""
     if before_step is not None and interval.isdecimal() and 0 < float(interval) < before_step:
-        return f"With save_steps {interval}, that would be checkpoint-{(before_step - 1) // int(interval) * int(interval)}, if it was kept."
+        return (
+            f"With save_steps {interval}, that would be "
+            f"checkpoint-{(before_step - 1) // int(interval) * int(interval)}, if it was kept."
+        )
     return "The logs show no checkpoint" + ("." if before_step is None else " before that.")

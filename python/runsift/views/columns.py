@@ -138,7 +138,8 @@ class Series:
 
     def __getitem__(self, kept: Array | slice) -> "Series":
         """Keep some rows, in their order."""
-        return Series(self.table, self.rows[kept])
+        rows = self.rows[kept]
+        return self if len(rows) == len(self) else Series(self.table, rows)
 
     def column(self, name: str) -> Array:
         return self.table.take(name, self.rows)
@@ -175,5 +176,7 @@ class Series:
         """The value that `other` has on the same line or in the same entry as each row, or NaN."""
         if not len(other):
             return np.full(len(self), np.nan)
+        if np.array_equal(self.position, other.position):
+            return other.value
         at = np.minimum(np.searchsorted(other.position, self.position), len(other) - 1)
         return np.where(other.position[at] == self.position, other.value[at], np.nan)

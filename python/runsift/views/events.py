@@ -7,15 +7,30 @@ import numpy as np
 from runsift.findings import Evidence
 from runsift.views.columns import Array, Series
 from runsift.views.logs import Logs
-from runsift.views.robust import run_starts
+from runsift.views.robust import place_in_run, run_starts
 
 EXITS = frozenset({"exit", "summary-exit", "task-exit", "launcher-exit", "host-exit"})
 ERROR_ROLES = frozenset({"cause", "spreading", "symptom", "echo"})
 
 # These come with every few steps, and their rules read them as columns.
 _ROUTINE = frozenset({"overflow", "checkpoint"})
-_SAME_MESSAGE = ("source", "kind", "exception", "rank", "host", "task", "local_rank", "writer_pid", "pid", "code")
-_SAME_MESSAGE += ("group", "group_rank", "world_size", "op", "members")
+_SAME_MESSAGE = (
+    "source",
+    "kind",
+    "exception",
+    "rank",
+    "host",
+    "task",
+    "local_rank",
+    "writer_pid",
+    "pid",
+    "code",
+    "group",
+    "group_rank",
+    "world_size",
+    "op",
+    "members",
+)
 _KEPT_AT_EACH_END = 8
 
 
@@ -98,6 +113,6 @@ def _ends_of_repeats(rows: Series) -> Array:
     order = np.argsort(message, kind="stable")
     starts = run_starts(message[order])
     counts = np.diff(starts, append=len(rows))
-    from_start = np.arange(len(rows)) - np.repeat(starts, counts)
+    from_start = place_in_run(starts, len(rows))
     from_end = np.repeat(counts, counts) - 1 - from_start
     return np.sort(order[np.minimum(from_start, from_end) < _KEPT_AT_EACH_END])

@@ -28,7 +28,7 @@ class Identity:
     """`events` are the attempt's events, with a rank and a host wherever the logs prove one."""
 
     def __init__(self, logs: Logs, events: Sequence[Event], barriers: Barriers) -> None:
-        self.events = list(_one_per_process(_with_summaries([replace(event) for event in events])))
+        self.events = list(_one_per_process(_with_summaries(events)))
         self.host_of: dict[int, str] = {}
         self.ranks_in: dict[int, set[int]] = defaultdict(set)
         self._first_ranks, self._ranks = _Claims(), _Claims()
@@ -44,7 +44,7 @@ class Identity:
         for _ in range(2):
             self._learn()
             for event in self.events:
-                event.rank = self._rank_of(event)
+                event.rank = self._rank_of(event) if event.rank is None else event.rank
         self._adopt_files(logs)
         self._adopt_group_ranks()
         self._learn()
@@ -84,8 +84,8 @@ class Identity:
                     self._ranks.claim((key, pid), event.rank)
 
     def _rank_of(self, event: Event) -> int | None:
-        if event.rank is not None:
-            return event.rank
+        if event.local_rank is None and event.pid is None and event.writer_pid is None and "attempt_" not in event.path:
+            return None
         local_rank, first = _local_rank(event), self._first_ranks.first(_node_keys(event))
         if local_rank is not None and first is not None:
             return first + local_rank
@@ -102,7 +102,7 @@ class Identity:
                 event.rank = event.group_rank if event.rank is None else event.rank
 
     def _adopt_tasks(self) -> None:
-        """A Slurm task is a rank unless it runs a launcher. A task that is its own rank shows it, or several on a host."""
+        """A Slurm task is a rank unless it runs a launcher. A task with its own rank shows it, as do two on a host."""
         if any(event.kind in _LAUNCHER_KINDS and event.kind != "launcher-exit" for event in self.events):
             return
         tasks = [event for event in self.events if event.task is not None]
@@ -161,7 +161,7 @@ def _node_keys(event: Event, every: bool = False) -> Iterator[Hashable]:
         yield "file", folder["node"] if folder else event.source
 
 
-def _with_summaries(events: list[Event]) -> list[Event]:
+def _with_summaries(events: Sequence[Event]) -> Sequence[Event]:
     """Gives the lines of an entry in torchrun's summary, and the traceback quoted in it, that entry's host and rank."""
     hosts: dict[Hashable, str | None] = {}
     entries: dict[Hashable, Event] = {}
@@ -170,13 +170,14 @@ def _with_summaries(events: list[Event]) -> list[Event]:
             hosts[event.node] = event.host
         elif event.kind == "summary-rank":
             event.host, entries[event.node] = hosts.get(event.node), event
-        elif event.indent and event.rank is None and event.local_rank is None and (entry := entries.get(event.node)):
-            if event.kind == "summary-exit" or event.exception:
+        elif entry := entries.get(event.node):
+            is_unlabelled = event.indent and event.rank is None and event.local_rank is None
+            if is_unlabelled and (event.kind == "summary-exit" or event.exception):
                 event.rank, event.local_rank, event.host = entry.rank, entry.local_rank, entry.host
     return events
 
 
-def _one_per_process(events: list[Event]) -> Iterator[Event]:
+def _one_per_process(events: Sequence[Event]) -> Iterator[Event]:
     """srun reports several tasks in one line."""
     for event in events:
         if event.kind in ("task-exit", "host-oom") and (tasks := event.member_list()):

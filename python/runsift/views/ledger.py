@@ -10,7 +10,7 @@ from runsift.views.attempts import Attempts
 from runsift.views.columns import NULL, Array, Series, source_of
 from runsift.views.logs import Logs
 from runsift.views.progress import are_durations, evaluation_names, pace
-from runsift.views.robust import median, run_starts
+from runsift.views.robust import median, place_in_run, run_starts
 from runsift.views.step_numbers import Numbering, numbering
 from runsift.views.timers import PARTS, Records, add, timer_records
 
@@ -121,19 +121,20 @@ def _streams(records: Records, attempts: Attempts) -> Table:
     table = {"attempt": attempts.of(rows.position), "rank": rows.rank, "host": rows.column("host")}
     table |= {"position": rows.position, "time": rows.time, **records.parts}
     writer = (table["attempt"].astype(np.int64) << 32) + rows.rank
-    order = np.argsort(writer, kind="stable")
-    starts = run_starts(writer[order], rows.source[order])
-    files: dict[int, list[Array]] = {}
-    for own in np.split(order, starts[1:]) if len(order) else ():
-        files.setdefault(int(writer[own[0]]), []).append(own)
-    order = np.concatenate([own for copies in files.values() for own in _distinct(copies, rows.time)] or [order])
-    repeats = np.flatnonzero(np.diff(rows.time[order]) == 0) + 1
-    for values in (writer, *records.parts.values()):
-        repeats = repeats[~(np.abs(values[order[repeats]] - values[order[repeats - 1]]) > 0)]
-    order = np.delete(order, repeats)
-    if len(order) == len(rows) and (np.diff(order) > 0).all():
-        return table
-    return {name: values[order] for name, values in table.items()}
+    starts = run_starts(writer, rows.source)
+    # One file per rank is in order already.
+    if not (np.diff(writer[starts]) > 0).all():
+        # Sorting 16-bit keys takes linear time.
+        order = np.argsort(writer.astype(np.int16) if writer.max() < 2**15 else writer, kind="stable")
+        files: dict[int, list[Array]] = {}
+        for own in np.split(order, run_starts(writer[order], rows.source[order])[1:]):
+            files.setdefault(int(writer[own[0]]), []).append(own)
+        order = np.concatenate([own for copies in files.values() for own in _distinct(copies, rows.time)])
+        table = {name: values[order] for name, values in table.items()}
+    repeats = np.flatnonzero(table["time"][1:] == table["time"][:-1]) + 1
+    for name in ("rank", *records.parts):
+        repeats = repeats[~(np.abs(table[name][repeats] - table[name][repeats - 1]) > 0)]
+    return {name: np.delete(values, repeats) for name, values in table.items()} if len(repeats) else table
 
 
 def _distinct(copies: list[Array], time: Array) -> list[Array]:
@@ -147,7 +148,7 @@ def _distinct(copies: list[Array], time: Array) -> list[Array]:
 
 def _index_in_stream(table: Table) -> Array:
     starts = run_starts(table["attempt"], table["rank"])
-    return np.arange(len(table["rank"])) - np.repeat(starts, np.diff(starts, append=len(table["rank"])))
+    return place_in_run(starts, len(table["rank"]))
 
 
 def _whole_steps(table: Table, numbers: Numbering) -> Table:
@@ -157,7 +158,7 @@ def _whole_steps(table: Table, numbers: Numbering) -> Table:
     offset = index - numbers.index[table["attempt"]]
     if (micro := numbers.records_per_step) > 1:
         ends = np.flatnonzero((offset % micro == 0) & (index >= micro - 1))
-        sums = {name: sum(table[name][ends - back] for back in range(micro)) for name in measured}
+        sums = {name: table[name][ends[:, None] - np.arange(micro)].sum(axis=1) for name in measured}
         table, offset = {name: values[ends] for name, values in table.items()} | sums, offset[ends] // micro
     span = numbers.steps_per_record
     table = table | {name: table[name] / span for name in measured if span > 1}

@@ -18,6 +18,7 @@ class Logs:
         self.run = run
         self.timers, self.barriers, self.metrics = Columns(run.timers), Columns(run.barriers), Columns(run.metrics)
         self.events, self.facts = Columns(run.events), Columns(run.facts)
+        self._metrics: dict[tuple[str, ...], Series] = {}
         self.paths = Columns(run.sources).labels("source")
         self.formats: list[str | None] = run.sources["format"].to_pylist()
 
@@ -27,7 +28,9 @@ class Logs:
         return np.array([name in _DOCUMENTS for name in self.formats], bool)
 
     def metric(self, *names: str) -> Series:
-        return Series(self.metrics, self.metrics.where("name", names))
+        if names not in self._metrics:
+            self._metrics[names] = Series(self.metrics, self.metrics.where("name", names))
+        return self._metrics[names]
 
     def timer(self, names: Collection[str]) -> Series:
         return Series(self.timers, self.timers.where("name", names))

@@ -8,7 +8,7 @@ from runsift.views.attempts import Attempts
 from runsift.views.columns import NULL, Array, Series
 from runsift.views.logs import Logs
 from runsift.views.progress import GRADIENT_NORM, LOSS, MS_PER_UNIT, SKIPPED_IN_INTERVAL, evaluation_names
-from runsift.views.robust import run_starts
+from runsift.views.robust import place_in_run, run_starts
 
 # torchtitan prints this on pipeline stages that compute no loss.
 _PLACEHOLDER = -1.0
@@ -103,7 +103,7 @@ def _steps(logs: Logs, rows: Series, new_epochs: Array) -> Array:
     if (step == NULL).any():
         # The Trainer's console has no step, but logs at even intervals, just after its progress bar was drawn.
         starts = run_starts(rows.source)
-        count = np.arange(len(rows)) - np.repeat(starts, np.diff(starts, append=len(rows))) + 1
+        count = place_in_run(starts, len(rows)) + 1
         bar = rows.beside(logs.metric("progress_bar"))
         known = np.flatnonzero(~np.isnan(bar) & (rows.source == rows.source[0]))
         if len(known) < 2:

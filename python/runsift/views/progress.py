@@ -10,18 +10,8 @@ from runsift.views.logs import Logs
 from runsift.views.robust import median, run_starts
 
 # In order of preference.
-LOSS = (
-    "lm loss",
-    "lm_loss",
-    "loss",
-    "Loss",
-    "train/loss",
-    "train loss",
-    "Train Loss",
-    "training loss",
-    "training_loss",
-)
-LOSS += ("Train loss", "avg loss", "avg_loss", "total_loss", "train_loss")
+LOSS = ("lm loss", "lm_loss", "loss", "Loss", "train/loss", "train loss", "Train Loss", "Train loss", "training loss",
+        "training_loss", "avg loss", "avg_loss", "total_loss", "train_loss")  # fmt: skip
 GRADIENT_NORM = ("grad_norm", "grad norm", "train/grad_norm", "gnorm")
 MS_PER_UNIT = {"elapsed time per iteration (ms)": 1.0, "elapsed time per iteration (s)": 1e3, "iter time (s)": 1e3}
 SKIPPED_IN_INTERVAL = "number of skipped iterations"

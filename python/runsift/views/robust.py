@@ -4,8 +4,9 @@ import numpy as np
 
 from runsift.views.columns import Array
 
-# More values than this no longer change a median by anything that matters.
-_ENOUGH = 50_000
+# More values than this no longer change a median by anything that matters. Multiples of the golden ratio spread evenly
+# without falling in step with any period in the data.
+_SAMPLE = np.sort(np.arange(20_000) * 0.6180339887498949 % 1)
 
 
 def quantile(values: Array, share: float, axis: int = -1) -> Array:
@@ -20,10 +21,7 @@ def quantile(values: Array, share: float, axis: int = -1) -> Array:
 def median(values: Array, share: float = 0.5, rows: Array | None = None) -> float:
     """The median, or another quantile, of `values` or of some `rows` of them."""
     count = len(values if rows is None else rows)
-    # Multiples of the golden ratio spread evenly without falling in step with any period in the data.
-    sample = (
-        np.sort((np.arange(_ENOUGH) * 0.6180339887498949 % 1 * count).astype(int)) if count > _ENOUGH else slice(None)
-    )
+    sample = (_SAMPLE * count).astype(int) if count > len(_SAMPLE) else slice(None)
     return float(quantile(values[sample if rows is None else rows[sample]], share))
 
 
@@ -49,3 +47,8 @@ def run_starts(*keys: Array) -> Array:
     for key in keys:
         changes[1:] |= key[1:] != key[:-1]
     return np.flatnonzero(changes)
+
+
+def place_in_run(starts: Array, length: int) -> Array:
+    """For each of `length` elements, how far it is from the start of its run."""
+    return np.asarray(np.arange(length) - np.repeat(starts, np.diff(starts, append=length)))

@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from runsift.findings import Evidence, counted, duration, ranges
+from runsift.findings import Evidence, counted, culprits, ranges
 from runsift.views.attempt import Attempt, Cause, signal_of
 from runsift.views.barriers import COMPLETED, TIMED_OUT, WAITING
 from runsift.views.columns import NULL
@@ -55,25 +56,34 @@ def barrier_stall(attempt: Attempt, echoes: Sequence[Event]) -> Cause | None:
     return Cause("barrier-stall", summary, evidence, suspects, attempt.identity.hosts(suspects))
 
 
-def rendezvous_stall(attempt: Attempt, timeouts: Sequence[Event], echoes: Sequence[Event]) -> Cause:
-    named = next((event for event in timeouts if event.members and not event.rank), None)
-    if named is None:
-        return silent_rank(attempt, "barrier-stall", "Ranks timed out waiting for each other to join", timeouts, echoes)
-    return _blaming(
-        attempt, "barrier-stall", "A monitored barrier was not reached", named.member_list(), [named.evidence]
-    )
-
-
-def collective_stall(attempt: Attempt, timeouts: Sequence[Event], echoes: Sequence[Event]) -> Cause:
-    first = min(timeouts, key=lambda event: _onset(attempt, event))
-    name = " ".join(str(part) for part in (first.op, first.seq) if part is not None) or "a collective"
-    summary = f"Ranks timed out in {name}" + (f" after {duration(first.waited_ms / 1000)}" if first.waited_ms else "")
-    statuses = [echo for echo in echoes if echo.kind == "collective-status"]
+def timeout_stall(attempt: Attempt, timeouts: Sequence[Event], echoes: Sequence[Event]) -> Cause:
+    # A monitored barrier names those who missed it, by ranks that are global if rank 0 monitors.
+    if named := next((event for event in timeouts if event.members and not event.rank), None):
+        return _blaming(
+            attempt, "barrier-stall", "Did not reach a monitored barrier", named.member_list(), [named.evidence]
+        )
+    statuses = [event for event in timeouts if event.kind == "collective-status"]
+    collective = [event for event in timeouts if event.kind == "collective-timeout"] or statuses
+    if not collective:
+        return _silent_rank(attempt, "barrier-stall", "The rendezvous never completed", timeouts[0], echoes)
+    first = min(collective, key=lambda event: _onset(attempt, event))
+    # Each group numbers its own collectives, so only the members of one can be compared.
+    callers = [event for event in collective if event.seq == first.seq and event.seq is not None and event.op]
+    groups = {event.group for event in statuses if event.seq == first.seq}
     return (
-        _mismatch(attempt, [event for event in timeouts if event.seq == first.seq and event.seq is not None], statuses)
-        or _behind(attempt, summary, timeouts, statuses)
-        or silent_rank(attempt, "collective-timeout", summary, [first], echoes)
+        (odd_ones_out(attempt, callers) if len(groups) <= 1 else None)
+        or _behind(attempt, first, collective, statuses)
+        or _silent_rank(attempt, "collective-timeout", "A collective never completed", first, echoes)
     )
+
+
+def lost_peer(attempt: Attempt, echoes: Sequence[Event]) -> Cause:
+    """Ranks saw a peer go away. One that its launcher had to stop was still there."""
+    first = next(echo for echo in echoes if echo.kind == "peer-lost")
+    summary = "A process went away without an error in these logs"
+    cause = _silent_rank(attempt, "unknown", summary, first, [*echoes, *attempt.of_kind("stopped")])
+    signals = {signal_of(death) for death in attempt.deaths if death.rank in cause.ranks}
+    return replace(cause, kind="crash-signal" if 6 in signals else "killed" if signals - {None} else "unknown")
 
 
 def _onset(attempt: Attempt, timeout: Event) -> tuple[bool, float]:
@@ -82,68 +92,65 @@ def _onset(attempt: Attempt, timeout: Event) -> tuple[bool, float]:
     return timeout.seq is None, np.inf if time is None else time - (timeout.waited_ms or 0) / 1000
 
 
-def _mismatch(attempt: Attempt, timeouts: Sequence[Event], statuses: Sequence[Event]) -> Cause | None:
+def odd_ones_out(attempt: Attempt, callers: Sequence[Event]) -> Cause | None:
+    """The minority, if the members of one group called different collectives."""
     calls: dict[object, dict[int | None, Event]] = defaultdict(dict)
-    for event in timeouts:
+    for event in callers:
         calls[event.op, event.numel if event.op in _SAME_SIZE_OPS else None].setdefault(event.group_rank, event)
-    # Each group numbers its own collectives, so only the members of one can be compared.
-    members = Counter(member for callers in calls.values() for member in callers)
-    groups = {event.group for event in statuses if timeouts and event.seq == timeouts[0].seq}
-    if len(calls) < 2 or len(groups) > 1 or max(members.values()) > 1:
+    members = Counter(member for same in calls.values() for member in same)
+    if len(calls) < 2 or max(members.values()) > 1:
         return None
     usual, *others = sorted(calls.values(), key=len, reverse=True)
-    odd, example = [event for callers in others for event in callers.values()], next(iter(usual.values()))
+    odd, example = [event for same in others for event in same.values()], next(iter(usual.values()))
     what = f"{odd[0].op} of {odd[0].numel} elements" if odd[0].op == example.op else odd[0].op
-    summary = (
-        f"At collective {example.seq}, {counted(len(odd), 'rank')} called {what} while {len(usual)} called {example.op}"
-    )
+    summary = f"{counted(len(odd), 'rank')} called {what} where {len(usual)} called {example.op}"
     ranks = [event.rank for event in odd if event.rank is not None] if len(odd) < len(usual) else []
     return _blaming(attempt, "collective-mismatch", summary, ranks, [odd[0].evidence, example.evidence])
 
 
-def _behind(attempt: Attempt, summary: str, timeouts: Sequence[Event], statuses: Sequence[Event]) -> Cause | None:
+def _behind(attempt: Attempt, first: Event, timeouts: Sequence[Event], statuses: Sequence[Event]) -> Cause | None:
     """A rank that did not time out itself, and whose counter shows that it never issued the collective."""
     waiting = {event.rank for event in (*timeouts, *statuses) if event.seq is not None}
-    stuck_at: dict[str | None, int] = {}
-    for event in statuses:
-        reached = event.seq if event.seq is not None else event.enqueued if event.rank in waiting else None
-        if event.seq is not None or (reached is not None and any(timeout.seq == reached for timeout in timeouts[:1])):
-            stuck_at[event.group] = min(stuck_at.get(event.group, reached or 0), reached or 0)
+    # A status line shows the group in which a timeout happened, by naming or by having reached its number.
+    groups = {event.group for event in statuses if first.seq in (event.seq, event.enqueued) and event.rank in waiting}
     behind = [
         event
         for event in statuses
-        if event.rank not in waiting and event.enqueued is not None and event.enqueued < stuck_at.get(event.group, -1)
+        if event.rank not in waiting
+        and event.group in groups
+        and event.enqueued is not None
+        and event.enqueued < (first.seq or 0)
     ]
     ranks = {event.rank for event in behind if event.rank is not None}
     if not ranks or len(ranks) > len(waiting):
         return None
-    evidence = [behind[0].evidence, timeouts[0].evidence]
-    return _blaming(attempt, "collective-timeout", f"{summary}, which was never issued", ranks, evidence)
+    summary = f"Never issued collective {first.seq}"
+    return _blaming(attempt, "collective-timeout", summary, ranks, [behind[0].evidence, first.evidence])
 
 
-def silent_rank(attempt: Attempt, kind: str, summary: str, shown: Sequence[Event], echoes: Sequence[Event]) -> Cause:
+def _silent_rank(attempt: Attempt, kind: str, summary: str, shown: Event, echoes: Sequence[Event]) -> Cause:
     """Blames a rank for its silence only if its output is there and every other rank is accounted for."""
-    identity, evidence = attempt.identity, [shown[0].evidence]
+    identity = attempt.identity
     seen = {rank for ranks in identity.ranks_in.values() for rank in ranks}
     launched = {event.pid for event in attempt.of_kind("stopped", "exit", "summary-exit") if event.pid is not None}
     world = max(identity.world_size or 0, max(seen, default=0) + 1, len(launched))
     silent = set(range(world)) - _gave_up(attempt, echoes)
-    # A file that several ranks share would hold the lines of the ranks between them too.
-    shared = [range(min(ranks), max(ranks)) for ranks in identity.ranks_in.values() if len(ranks) > 1]
-    is_one_file = len(identity.ranks_in) == 1 and bool(shared)
-    if len(silent) == 1 or (
-        identity.fill_hosts(silent) and len(identity.hosts(silent)) == 1 and 2 * len(silent) <= world
-    ):
-        is_present = is_one_file or all(rank in seen or any(rank in span for span in shared) for rank in silent)
-        if is_present and world > 1:
-            return _blaming(attempt, kind, f"{summary}; all other ranks report it", silent, evidence)
-    return Cause(kind, summary, evidence, needed=_logs_of(silent) if identity.world_size and silent else _ALL_LOGS)
+    fills_a_host = len(identity.hosts(silent)) == 1 and identity.fill_hosts(silent) and 2 * len(silent) <= world
+    if world > 1 and (len(silent) == 1 or fills_a_host):
+        # A file that several ranks share would hold the lines of the others on their node too.
+        shared = [range(min(ranks), max(ranks)) for ranks in identity.ranks_in.values() if len(ranks) > 1]
+        is_in_a_shared_file = len(identity.ranks_in) == len(shared) == 1 or all(
+            any(rank in span for span in shared) for rank in silent
+        )
+        if silent <= seen or (is_in_a_shared_file and (identity.world_size or len(launched) == world)):
+            return _blaming(attempt, kind, f"{summary}, and every other rank reports it", silent, [shown.evidence])
+    return Cause(kind, summary, [shown.evidence], needed=_logs_of(silent if identity.world_size else ()))
 
 
 def _gave_up(attempt: Attempt, echoes: Sequence[Event]) -> set[int]:
-    """Ranks that showed they were waiting: by an echo, or by exiting where an echo bears no name."""
-    unnamed = any(echo.rank is None for echo in echoes)
-    exited = [death for death in attempt.deaths if signal_of(death) == 6 or (unnamed and signal_of(death) is None)]
+    """Ranks that showed they were waiting: by an echo, or by exiting or aborting where an echo bears no name."""
+    unnamed = any(echo.rank is None and echo.role != "report" for echo in echoes)
+    exited = [death for death in attempt.deaths if unnamed and signal_of(death) in (None, 6)]
     return {event.rank for event in (*echoes, *exited) if event.rank is not None}
 
 
@@ -151,8 +158,5 @@ def _blaming(attempt: Attempt, kind: str, summary: str, ranks: Collection[int], 
     return Cause(kind, summary, evidence, sorted(set(ranks)), attempt.identity.hosts(ranks))
 
 
-_ALL_LOGS = "the whole stdout and stderr of every rank"
-
-
 def _logs_of(ranks: Collection[int]) -> str:
-    return f"the whole stdout and stderr of ranks {ranges(ranks)}" if ranks else _ALL_LOGS
+    return f"the whole stdout and stderr of {culprits(sorted(ranks), []) or 'every rank'}"

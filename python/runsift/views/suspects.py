@@ -107,8 +107,6 @@ def _with_fallout(attempt: Attempt, errors: list[Event]) -> Iterator[Event]:
         earlier = [timed_out.get(error.writer), kill if kill and kill.kind != "interrupted" else None]
         if error.kind in UNSPECIFIC:
             earlier += [disturbed.get(error.writer), kill]
-        # Slurm reports these when the step ends, long after they happened.
-        is_reported_late = error.kind in ("host-oom", "node-failure") and not error.exception
         # A launcher reports a death after everything that the process printed, in whichever file.
         is_exit = error.code is not None and error.kind in UNSPECIFIC
         follows = any(
@@ -116,9 +114,14 @@ def _with_fallout(attempt: Attempt, errors: list[Event]) -> Iterator[Event]:
         )
         yield (
             replace(error, role="echo", kind="fallout")
-            if follows and error.role != "echo" and not is_reported_late
+            if follows and error.role != "echo" and not is_from_scheduler(error)
             else error
         )
+
+
+def is_from_scheduler(error: Event) -> bool:
+    """Such a report is certain, but comes when the job ends, long after what it reports."""
+    return error.kind in ("host-oom", "node-failure") and not error.exception
 
 
 def imposed_kill(attempt: Attempt) -> Event | None:

@@ -22,11 +22,26 @@ class Timer:
 
 
 _FORWARD = ("forward", "fwd")
-_SENDS = ("forward-recv", "forward-send", "backward-recv", "backward-send", "forward-send-forward-recv")
-_SENDS += ("forward-send-backward-recv", "backward-send-forward-recv", "backward-send-backward-recv")
-_SENDS += ("forward-backward-send-forward-backward-recv",)
-_SYNCS = ("all-grads-sync", "grads-all-reduce", "grads-reduce-scatter", "layernorm-grads-all-reduce")
-_SYNCS += ("embedding-grads-all-reduce", "backward-params-all-reduce", "backward-embedding-all-reduce")
+_SENDS = (
+    "forward-recv",
+    "forward-send",
+    "backward-recv",
+    "backward-send",
+    "forward-send-forward-recv",
+    "forward-send-backward-recv",
+    "backward-send-forward-recv",
+    "backward-send-backward-recv",
+    "forward-backward-send-forward-backward-recv",
+)
+_SYNCS = (
+    "all-grads-sync",
+    "grads-all-reduce",
+    "grads-reduce-scatter",
+    "layernorm-grads-all-reduce",
+    "embedding-grads-all-reduce",
+    "backward-params-all-reduce",
+    "backward-embedding-all-reduce",
+)
 _PIPES = (
     "pipe_send_output",
     "pipe_send_grad",
