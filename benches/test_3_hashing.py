@@ -9,6 +9,7 @@ import subprocess
 import pytest
 from runsift.provenance.hashing import hash_files
 from runsift.provenance.seal import seal
+from runsift.provenance.verify import verify
 
 SHARDS = 8
 SHARD_MB = int(os.environ.get("RUNSIFT_BENCH_MB", "500"))
@@ -65,8 +66,23 @@ def runsift_seal(paths, scratch):
     return [subject["digest"]["sha256"] for subject in seal(paths[0].parent, scratch / "seal.json")["subject"]]
 
 
-@pytest.mark.parametrize("tool", [runsift_files, runsift_seal, hashlib_stream, sha256sum])
-def test_hashing(benchmark, shards, tmp_path, tool):
-    benchmark.group = "hashing"
-    benchmark.extra_info["bytes"] = sum(path.stat().st_size for path in shards)
-    assert benchmark.pedantic(tool, (list(shards), tmp_path), rounds=3) == list(shards.values())
+def runsift_verify(paths, scratch):
+    assert verify(scratch / "seal.json", paths[0].parent).exit_status == 0
+    return [subject["digest"]["sha256"] for subject in json.loads((scratch / "seal.json").read_text())["subject"]]
+
+
+@pytest.mark.parametrize("tool", [runsift_files, runsift_seal, runsift_verify, hashlib_stream, sha256sum])
+def test_hashing(measure, target, shards, tmp_path, tool):
+    if tool is runsift_verify:
+        runsift_seal(list(shards), tmp_path)
+    size = sum(path.stat().st_size for path in shards)
+    assert measure("hashing", tool.__name__, lambda: tool(list(shards), tmp_path), size, rounds=3) == list(
+        shards.values()
+    )
+    if tool is hashlib_stream:
+        cores = min(len(os.sched_getaffinity(0)), SHARDS)
+        target(
+            "hashing files, share of one stream per core",
+            lambda s: s["hashing"]["hashlib_stream"] / s["hashing"]["runsift_files"] / cores,
+            0.9,
+        )
