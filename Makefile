@@ -36,7 +36,7 @@ wheel: .venv/wheel.group
 # libFuzzer's instrumentation works on stable Rust, and safe code needs no sanitizer.
 FUZZ_SECONDS ?= 600
 fuzz:
-	cargo fuzz --version >/dev/null 2>&1 || cargo install cargo-fuzz
+	cargo fuzz --version >/dev/null 2>&1 || cargo install --locked cargo-fuzz
 	for target in text json; do \
 		cargo fuzz run --fuzz-dir rust/fuzz --sanitizer none --debug-assertions $$target -- \
 			-max_total_time=$(FUZZ_SECONDS) -timeout=10 -rss_limit_mb=1024 || exit 1; \

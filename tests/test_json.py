@@ -31,7 +31,7 @@ def test_any_history_matches_the_standard_library(read, seed):
     layouts = [["loss", "lr"], ["loss", "lr"], ["eval_loss"], ["loss", 'a "b"', "é"]]
     history = [
         {
-            name: chance.choice(values)() if chance.random() > 0.05 else chance.choice([None, "1", [2]])
+            name: chance.choice(values)() if chance.random() > 0.05 else chance.choice([None, "1s", [2]])
             for name in chance.choice(layouts)
         }
         | {"step": step}
@@ -80,7 +80,25 @@ def test_json_lines(read):
     ]
     run = read(lines)
     assert str(rows(run.metrics, "line", "step", "rank", "value")) == str([(1, 5, None, 2.5), (3, 15, 2, math.nan)])
+    assert rows(run.sources, "problem") == ["skipped 1 line(s) of invalid JSON"]
     assert rows(read(lines[:1]).sources, "format") == ["jsonl"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"global_step": 2, "log_history": [{"loss": 3, "step": 1}, {"loss": 2.5, "step": 2}]}\n',
+        '{"log_history": [{"loss": "3", "step": "1"}, {"loss": "2.5", "step": "2"}]}',
+        '[{"loss": 3, "step": 1}, {"loss": 2.5, "step": 2}]',
+    ],
+    ids=["one line", "quoted numbers", "history alone"],
+)
+def test_other_spellings_of_a_history(read, text):
+    assert rows(read(text).metrics, "step", "value") == [(1, 3), (2, 2.5)]
+
+
+def test_json_in_a_code_fence_is_refused_with_its_line(read):
+    assert "invalid JSON at line 1" in rows(read(f"```json\n{state([1.0])}```").sources, "problem")[0]
 
 
 def test_a_log_may_start_with_json(read):

@@ -5,7 +5,7 @@ import math
 
 import pyarrow as pa
 import pytest
-from lines import ECC, added, at, cells, completed, deepspeed, iteration, rows, stamp, step_timers, watchdog
+from lines import ECC, added, at, cancelled, cells, completed, deepspeed, iteration, rows, stamp, step_timers, watchdog
 
 
 @pytest.mark.parametrize(
@@ -108,6 +108,13 @@ def test_glued_records_are_split(read):
     run = read([completed(1, 4, 8) + added(22, 5) + added(3, 5, seconds=2), cells(fwd=1) + step_timers(9, rank=5)])
     assert rows(run.barriers, "rank", "key", "time") == [(1, 4, at(0)), (22, 5, at(0)), (3, 5, at(2))]
     assert rows(run.timers, "rank", "ms")[:2] == [(None, 1), (5, 100)]
+
+
+def test_records_glued_to_a_progress_bar_or_an_argument_are_kept(read):
+    bar = "Epoch 1: 45%|##  | 45/100 [00:10<00:12, loss=2.3]"
+    run = read([bar + cancelled(5, "TIME LIMIT"), bar + watchdog(3), "  seed ......... 1" + added(2, 5)])
+    assert rows(run.events, "kind", "rank") == [("time-limit", None), ("collective-timeout", 3)]
+    assert rows(run.barriers, "rank", "key") == [(2, 5)]
 
 
 def test_a_rank_with_another_label_glued_to_it_is_unknown(read):

@@ -120,6 +120,9 @@ def diagnose(views: Views, ignore: Collection[str] = ()) -> Report:
 
 def steps(run: Run | Paths) -> pa.Table:
     """The step ledger: one row per rank and step. docs/tables.md describes its columns."""
+    import numpy as np
+
     from runsift.views.summary import ledger_table
 
-    return ledger_table(views_of(run))
+    with np.errstate(all="ignore"):
+        return ledger_table(views_of(run))

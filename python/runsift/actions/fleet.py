@@ -99,12 +99,12 @@ def fleet(
     *,
     output: StrPath | None = None,
     workers: int | None = None,
-    scheduler: str | None = None,
+    scheduler: Any = None,
     patterns: Sequence[str] = (),
 ) -> Fleet:
     """Diagnose each folder and file directly under `root` as a run, and write the table to `output` as Parquet.
 
-    It uses `workers` processes, by default one per core, or the Dask cluster at the address `scheduler`.
+    It uses `workers` processes, by default one per core, or Dask if `scheduler` is an address or a cluster.
     """
     runs = _runs(Path(root).absolute(), output and Path(output).absolute())
     batches = [runs[start : start + _RUNS_PER_TASK] for start in range(0, len(runs), _RUNS_PER_TASK)]
@@ -151,7 +151,7 @@ def _on_this_machine(task: "partial[list[Row]]", batches: list[Any], processes: 
         pool.shutdown(cancel_futures=True)
 
 
-def _on_dask(task: "partial[list[Row]]", batches: list[Any], scheduler: str) -> Iterator[list[Row]]:
+def _on_dask(task: "partial[list[Row]]", batches: list[Any], scheduler: Any) -> Iterator[list[Row]]:
     try:
         from distributed import Client, as_completed
     except ImportError:

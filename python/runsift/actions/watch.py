@@ -53,6 +53,7 @@ class Watcher:
         barriers = logs.barriers.select("phase", lambda phase: phase < WAITING)
         return len(logs.timers), len(logs.metrics), len(barriers), len(logs.event("checkpoint"))
 
+    @np.errstate(all="ignore")
     def longest_pause(self) -> float:
         """The longest that the job has gone between two progress lines, by its own clock."""
         if self.views is None:
@@ -61,7 +62,7 @@ class Watcher:
         ledger = self.views.ledger
         gaps = np.diff(lines.time)[np.diff(lines.source) == 0]
         intervals = ledger.ms.get("period", np.zeros(len(ledger)))[1:] * np.diff(ledger.step) / 1000
-        return float(np.nanmax(np.r_[gaps, intervals, 0.0]))
+        return float(np.nan_to_num(np.r_[gaps, intervals], posinf=0).max(initial=0))
 
 
 def watch(

@@ -1,9 +1,9 @@
 """Ranks or hosts that the others keep waiting for.
 
 Three kinds of evidence are used. In per-rank timers, a straggler computes for longer than the median rank of its
-pipeline stage and waits less. In Megatron's `--log-straggler` line, it is the slowest rank again and again. At start-up
-barriers, it is the rank that waits least, because it arrives last; waits come from each rank's own clock, so clock skew
-plays no part.
+pipeline stage, not counting the wait in the all-reduce. In Megatron's `--log-straggler` line, it is the slowest rank
+again and again. At start-up barriers, it is the rank that waits least, because it arrives last; waits come from each
+rank's own clock, so clock skew plays no part.
 
 A rank must be at least 5% slower and far outside the spread of the other ranks, over the whole run or a quarter of it.
 If more than a quarter of the ranks are slow, that is a layout and not a straggler. Pipeline stages differ by design,

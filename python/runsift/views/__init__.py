@@ -106,9 +106,8 @@ class Views:
     def _state_is_final(self) -> bool:
         if self.state is None:
             return False
-        done, planned = (self.logs.fact(key).get(self.state, "") for key in ("global_step", "max_steps"))
-        has_summary = self.state in self.logs.metric("train_loss", "total_flos").source
-        return has_summary or (done.isdecimal() and planned.isdecimal() and float(done) >= float(planned) > 0)
+        done, planned = (self.logs.setting(key, source=self.state) or 0 for key in ("global_step", "max_steps"))
+        return self.state in self.logs.metric("train_loss", "total_flos").source or done >= planned > 0
 
     @cached_property
     def ledger(self) -> Ledger:

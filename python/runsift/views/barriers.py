@@ -64,9 +64,10 @@ class Barriers:
     @cached_property
     def _times(self) -> tuple[Array, Array]:
         """When each rank added and completed each key."""
+        width = min(_KEYS, 4 * len(self.rows) // max(len(self.ranks), 1) + 1)
         known = (
             (self.key != NULL)
-            & (self.key > self.key.max(initial=0) - _KEYS)
+            & (self.key > self.key.max(initial=0) - width)
             & (self.rows.rank != NULL)
             & (self.phase <= COMPLETED)
         )

@@ -33,10 +33,8 @@ def last_checkpoint(
     folders = [(int(found[1]), found[0]) for path in logs.paths if (found := _TRAINER_FOLDER.match(path))]
     if folders := [folder for folder in folders if folder[0] < limit]:
         return f"{which} is {max(folders)[1]}."
-    interval = logs.fact("save_steps").get(state, "") if state is not None else ""
-    if before_step is not None and interval.isdecimal() and 0 < float(interval) < before_step:
-        return (
-            f"With save_steps {interval}, that would be "
-            f"checkpoint-{(before_step - 1) // int(interval) * int(interval)}, if it was kept."
-        )
+    interval = logs.setting("save_steps", source=state) if state is not None else None
+    if before_step is not None and interval and interval < before_step:
+        folder = f"checkpoint-{(before_step - 1) // interval * interval}"
+        return f"With save_steps {interval}, the last checkpoint before that is {folder}, if it was kept."
     return "The logs show no checkpoint" + ("." if before_step is None else " before that.")

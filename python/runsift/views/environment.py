@@ -26,14 +26,18 @@ def _bytes(text: str) -> int:
     return round(amount if amount > 2**20 else amount * 2**30)
 
 
+def _count(text: str) -> int:
+    return int(float(text))
+
+
 _WANDB: dict[str, tuple[tuple[str, ...], Callable[[str], Any]]] = {
     "python": (("python",), lambda text: text.split()[-1]),
     "gpu": (("gpu", "gpu_nvidia.0.name", "gpu_devices.0.name"), str),
-    "gpu_count": (("gpu_count",), int),
+    "gpu_count": (("gpu_count",), _count),
     "gpu_memory_bytes": (("gpu_nvidia.0.memoryTotal", "gpu_devices.0.memory_total"), _bytes),
     "cuda": (("cudaVersion", "cuda"), str),
     "memory_bytes": (("memory.total",), _bytes),
-    "cpu_count": (("cpu_count",), int),
+    "cpu_count": (("cpu_count",), _count),
     "os": (("os",), str),
     "git_commit": (("git.commit",), str),
 }

@@ -80,7 +80,7 @@ class Event:
         """The process if it is known, or else all those whose lines cannot be told from its lines."""
         return (self.rank,) if self.rank is not None else (*self.node, self.local_rank)
 
-    def member_list(self, most: int = 1 << 16) -> list[int]:
+    def member_list(self, most: int = 4096) -> list[int]:
         """The numbers in a list such as `8-10,12`."""
         bounds = [part.strip().partition("-") for part in (self.members or "").split(",")]
         spans = [

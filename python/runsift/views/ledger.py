@@ -56,7 +56,9 @@ class Ledger:
         starts = run_starts(self.rank[rows])
         streams = np.split(rows, starts[1:])
         steps = self.step[max(streams, key=len)]
-        steps = np.unique(steps[np.linspace(0, len(steps) - 1, min(columns, len(steps))).astype(int)])
+        steps = np.unique(
+            steps[np.linspace(0, len(steps) - 1, min(columns, len(steps), 4 * len(rows) // len(starts))).astype(int)]
+        )
         matrix = np.empty((len(starts), len(steps)), np.int64)
         for index, own in enumerate(streams):
             at = own[np.minimum(np.searchsorted(self.step[own], steps), len(own) - 1)]

@@ -44,10 +44,11 @@ class Logs:
         last_rows = dict(zip(self.facts.take("source", rows).tolist(), rows.tolist(), strict=True))
         return {source: self.run.facts["value"][row].as_py() for source, row in last_rows.items()}
 
-    def setting(self, *keys: str) -> int | None:
-        """The last whole number given to one of these arguments."""
-        values = [value for key in keys for value in self.fact(key).values() if value.isdecimal() and len(value) < 18]
-        return int(values[-1]) if values else None
+    def setting(self, *keys: str, source: int | None = None) -> int | None:
+        """The last whole number given to one of these arguments, in any source or in one."""
+        texts = [text for key in keys for origin, text in self.fact(key).items() if source in (None, origin)]
+        numbers = [text for text in (text.removesuffix(".0") for text in texts) if text.isdecimal() and len(text) < 18]
+        return int(numbers[-1]) if numbers else None
 
     @cached_property
     def _fact_bounds(self) -> Array:

@@ -105,7 +105,7 @@ def _steps(logs: Logs, rows: Series, new_epochs: Array) -> Array:
         starts = run_starts(rows.source)
         count = place_in_run(starts, len(rows)) + 1
         bar = rows.beside(logs.metric("progress_bar"))
-        known = np.flatnonzero(~np.isnan(bar) & (rows.source == rows.source[0]))
+        known = np.flatnonzero((bar < 1e12) & (rows.source == rows.source[0]))
         if len(known) < 2:
             return np.where(step == NULL, count * (logs.setting("logging_steps") or 1), step)
         interval = max(round((bar[known[-1]] - bar[known[0]]) / (count[known[-1]] - count[known[0]])), 1)

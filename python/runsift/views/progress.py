@@ -30,7 +30,7 @@ def progress_lines(logs: Logs) -> Series:
     # DeepSpeed reports step 0 while it starts.
     is_start_up = (rows.step == 0) & ~np.isnan(rows.beside(logs.metric(SKIPPED_SO_FAR)))
     rows = rows[~logs.is_document[rows.source] & ~is_start_up]
-    return rows[run_starts(rows.position)]
+    return rows[run_starts(rows.position, rows.step)]
 
 
 @dataclass(frozen=True)

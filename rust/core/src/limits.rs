@@ -9,6 +9,8 @@ pub const JSON_FACT_BYTES: usize = 64 << 20;
 pub const JSON_DEPTH: usize = 100;
 /// The largest rank or world size. Analysis keeps arrays of this length.
 pub const RANKS: i32 = 1 << 20;
+/// The largest step. A float holds it exactly, and sums of steps do not overflow.
+pub const STEPS: i64 = 1_000_000_000_000;
 /// How much of an event's message, or of an argument's value, is kept.
 pub const TEXT_BYTES: usize = 1000;
 /// The longest name of a timer, metric or argument.

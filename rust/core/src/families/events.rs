@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
 use indexmap::IndexMap;
-use regex::bytes::Regex;
+use regex::bytes::{Captures, Regex};
 
 use super::signatures::{SIGNATURES, Signature};
 use super::{Family, RankLimit, TRIGGERS};
@@ -37,7 +37,27 @@ fn regex(row: usize) -> &'static Regex {
 }
 
 /// The named groups of one match.
-type Fields = Vec<(&'static str, Range<usize>)>;
+#[derive(Default)]
+struct Fields {
+    numbers: [Option<i64>; NUMBERS.len()],
+    texts: [Option<Range<usize>>; TEXTS.len()],
+}
+
+const NUMBERS: [&str; 12] = [
+    "rank",
+    "local_rank",
+    "world_size",
+    "group_rank",
+    "code",
+    "waited_ms",
+    "waited_s",
+    "pid",
+    "step",
+    "seq",
+    "numel",
+    "enqueued",
+];
+const TEXTS: [&str; 7] = ["time", "host", "signal", "group", "op", "target", "members"];
 
 /// What a message means, whoever printed it.
 pub struct Meaning {
@@ -70,7 +90,7 @@ impl Readings {
             if self.bytes > MOST_BYTES {
                 *self = Self::default();
             }
-            self.bytes += line.len() + size_of::<Reading>();
+            self.bytes += line.len() + size_of::<Fields>();
             self.known.insert_full(line.into(), read(line)).0
         });
         &self.known[index]
@@ -111,8 +131,8 @@ fn meaning(message: &[u8], exception: Option<Range<usize>>, mut candidates: Vec<
     candidates.into_iter().find_map(|(row, trigger)| {
         let signature = &SIGNATURES[row];
         let matches = match signature.pattern {
-            [] if signature.kind == "python-exception" => exception.as_ref().map(|_| vec![Fields::new()])?,
-            [] => vec![Fields::new()],
+            [] if signature.kind == "python-exception" => exception.as_ref().map(|_| vec![Fields::default()])?,
+            [] => vec![Fields::default()],
             _ => fields(regex(row), message),
         };
         if matches.is_empty() || exception.is_none() && CODE.is_match(&message[..trigger]) {
@@ -129,11 +149,13 @@ fn meaning(message: &[u8], exception: Option<Range<usize>>, mut candidates: Vec<
     })
 }
 
-fn fields(regex: &'static Regex, message: &[u8]) -> Vec<Fields> {
-    let names = || regex.capture_names().flatten();
-    let wanted = if names().any(|name| name == "members") { usize::MAX } else { 1 };
-    let matches = regex.captures_iter(message).take(wanted);
-    matches.map(|found| names().filter_map(|name| Some((name, found.name(name)?.range()))).collect()).collect()
+fn fields(regex: &Regex, message: &[u8]) -> Vec<Fields> {
+    let wanted = if regex.capture_names().any(|name| name == Some("members")) { usize::MAX } else { 1 };
+    let read = |found: Captures| Fields {
+        numbers: NUMBERS.map(|name| Cursor::new(found.name(name)?.as_bytes()).float().map(|value| value as i64)),
+        texts: TEXTS.map(|name| found.name(name).map(|group| group.range())),
+    };
+    regex.captures_iter(message).take(wanted).map(read).collect()
 }
 
 fn is_path_byte(byte: u8) -> bool {
@@ -179,39 +201,36 @@ impl Meaning {
     ) {
         let Some(role) = self.signature.role else { return };
         for fields in &self.matches {
-            let text =
-                |wanted: &str| fields.iter().find(|(name, _)| *name == wanted).map(|(_, span)| &message[span.clone()]);
-            let number = |name| Cursor::new(text(name)?).float().map(|value| value as i64);
-            let mut rank = |name| ranks.admit(number(name)?);
-            let own_time = || text("time").and_then(|time| clock.read(time, &Stamp::at(time, 0)?));
-            let host = text("host").or(origin.host);
-            let row = events.commit_one(&Origin {
-                time: origin.time.or_else(own_time),
-                rank: rank("rank").or(origin.rank),
-                host,
-                ..*origin
-            });
+            let [rank, local_rank, world_size, group_rank, code, waited_ms, waited_s, pid, step, seq, numel, enqueued] =
+                fields.numbers;
+            let [time, host, signal, group, op, target, members] =
+                fields.texts.clone().map(|span| Some(&message[span?]));
+            let [rank, local_rank, world_size, group_rank] =
+                [rank, local_rank, world_size, group_rank].map(|rank| ranks.admit(rank?));
+            let time = origin.time.or_else(|| clock.read(time?, &Stamp::at(time?, 0)?));
+            let row =
+                events.commit_one(&Origin { time, rank: rank.or(origin.rank), host: host.or(origin.host), ..*origin });
             events.kind.set(row, Some(self.signature.kind.as_bytes()));
             events.role.0.push(role as i8);
             events.text.set(row, Some(message[self.text.clone()].trim_ascii()));
             events.exception.set(row, self.exception.clone().map(|class| &message[class]));
             events.indent.push(Cursor::new(message).spaces() as i32);
             events.task.set(row, process.task);
-            events.local_rank.set(row, rank("local_rank").or(process.local_rank));
+            events.local_rank.set(row, local_rank.or(process.local_rank));
             events.writer_pid.set(row, process.pid);
-            events.world_size.set(row, rank("world_size"));
-            events.group_rank.set(row, rank("group_rank"));
-            events.code.set(row, number("code").or_else(|| signal_code(text("signal")?)));
-            events.waited_ms.set(row, number("waited_ms").or_else(|| Some(number("waited_s")?.saturating_mul(1000))));
-            events.pid.set(row, number("pid"));
-            events.step.set(row, number("step"));
-            events.seq.set(row, number("seq"));
-            events.numel.set(row, number("numel"));
-            events.enqueued.set(row, number("enqueued"));
-            events.group.set(row, text("group"));
-            events.op.set(row, text("op"));
-            events.target.set(row, text("target"));
-            events.members.set(row, text("members"));
+            events.pid.set(row, pid);
+            events.code.set(row, code.or_else(|| signal_code(signal?)));
+            events.step.set(row, step);
+            events.world_size.set(row, world_size);
+            events.group.set(row, group);
+            events.group_rank.set(row, group_rank);
+            events.op.set(row, op);
+            events.seq.set(row, seq);
+            events.numel.set(row, numel);
+            events.enqueued.set(row, enqueued);
+            events.waited_ms.set(row, waited_ms.or_else(|| Some(waited_s?.saturating_mul(1000))));
+            events.target.set(row, target);
+            events.members.set(row, members);
         }
     }
 }

@@ -23,29 +23,33 @@ pub const EXAMPLES: &[super::Example] = &[
 #[inline(always)]
 pub fn parse(cursor: &mut Cursor, origin: &Origin, timers: &mut Timers) -> Option<()> {
     let mut next = *cursor;
-    next.eat(b"time (ms) ")?;
-    next.bar()?;
+    next.eat(b"time (ms)")?;
     let (mut count, mut nested) = (0, false);
-    while let Some((name, ms)) = cell(&mut next, &mut timers.name) {
+    loop {
+        if next.eat(b" | ").is_none() {
+            let Some(len) = (next.peek() != b'\n').then(|| other_separator(next.rest, &mut nested)).flatten() else {
+                break;
+            };
+            next.take(len);
+        }
+        let Some((name, ms)) = cell(&mut next, &mut timers.name) else { break };
         timers.name.codes.push(name);
         timers.ms.push(ms);
         count += 1;
         *cursor = next;
-        if next.eat(b" | ").or_else(|| next.bar()).or_else(|| nested_separator(&mut next, &mut nested)).is_none() {
-            break;
-        }
     }
     (count > 0).then(|| timers.commit(count, origin)).map(|_| ())
 }
 
-/// Mixture-of-experts models list parts in brackets.
-#[inline(always)]
-fn nested_separator(cursor: &mut Cursor, nested: &mut bool) -> Option<()> {
-    if *nested {
-        return cursor.eat(b", ").or_else(|| cursor.eat(b") | "));
-    }
-    *nested = true;
-    cursor.eat(b" (")
+/// The length of a bar with other padding, or of what separates the parts that a mixture of experts lists in brackets.
+#[cold]
+fn other_separator(text: &[u8], nested: &mut bool) -> Option<usize> {
+    let mut cursor = Cursor::new(text);
+    match std::mem::replace(nested, true) {
+        true => cursor.eat(b", ").or_else(|| cursor.eat(b") | ")).or_else(|| cursor.bar()),
+        false => cursor.eat(b" (").or_else(|| cursor.bar().inspect(|()| *nested = false)),
+    }?;
+    Some(text.len() - cursor.rest.len())
 }
 
 /// `name: 1.00`
@@ -55,7 +59,7 @@ pub fn cell(cursor: &mut Cursor, names: &mut Labels) -> Option<(i32, f64)> {
         let mut expected = *cursor;
         if expected.eat_name(name).is_some()
             && expected.eat(b": ").is_some()
-            && let Some(value) = expected.float().or_else(|| (expected.spaces() > 0).then(|| expected.float())?)
+            && let Some(value) = expected.padded_float()
         {
             *cursor = expected;
             return Some((names.confirm(code), value));

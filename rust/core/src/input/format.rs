@@ -54,24 +54,30 @@ fn is_binary(head: &[u8]) -> bool {
 }
 
 fn json_format(text: &[u8]) -> Option<Format> {
+    const JSON_LINES: Option<Format> = Some(Format::Lines(Dialect::JsonLines));
+    let holds = |text: &[u8], key: &[u8]| memchr::memmem::find(text, key).is_some();
     let (first, inner) = text.split_first()?;
+    let line = text.split_inclusive(|&byte| byte == b'\n').next()?;
+    let after_line = &text[line.len()..];
     match (first, inner.trim_ascii_start()) {
         (b'{', [] | [b'"' | b'}', ..]) | (b'[', [b'{' | b'"' | b'[', ..]) => {}
+        // JSON behind a code fence or a comment is invalid, and the parser says where.
+        (b'`', _) | (b'/', [b'/', ..]) if matches!(after_line, [b'{', b'\n' | b'\r', ..]) => return Some(Format::Json),
         _ => return None,
     }
-    if memchr::memmem::find(&text[..text.len().min(1024)], b"\n  \"log_history\": [").is_some() {
+    if holds(&text[..text.len().min(1024)], b"\"log_history\":") {
         return Some(Format::Json);
     }
+    // One line may be the first of many, unless it is W&B's summary.
+    let is_first_line = || *first == b'{' && line.ends_with(b"\n") && !holds(line, b"\"_step\"") && !holds(line, b"\"log_history\"");
     let mut cursor = json::cursor(text);
-    let line = text.split_inclusive(|&byte| byte == b'\n').next()?;
-    let next_is_object = text[line.len()..].starts_with(b"{\"");
     match cursor.next_skip().map(|()| text[cursor.current_index()..].trim_ascii_start()) {
-        Ok([]) if line.ends_with(b"\n") && json::is_entry(line) => Some(Format::Lines(Dialect::JsonLines)),
+        Ok([]) if is_first_line() && json::is_entry(&mut json::cursor(line)) => JSON_LINES,
         Ok([]) => Some(Format::Json),
-        Ok(_) if *first == b'{' && cursor.current_index() <= line.len() => Some(Format::Lines(Dialect::JsonLines)),
+        Ok([b'{', ..]) if cursor.current_index() <= line.len() => JSON_LINES,
         // A log that starts by printing its configuration.
         Ok(_) => None,
-        Err(_) if *first == b'{' && next_is_object => Some(Format::Lines(Dialect::JsonLines)),
+        Err(_) if *first == b'{' && after_line.starts_with(b"{\"") => JSON_LINES,
         Err(error) => (*first == b'{' || json::is_cut_off(&error) || error.index > 100).then_some(Format::Json),
     }
 }

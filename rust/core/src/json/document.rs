@@ -3,7 +3,7 @@
 
 use jiter::{Jiter, JiterError, Peek};
 
-use super::entry::{Entry, Layout};
+use super::entry::{Entry, Layout, is_entry};
 use super::{cursor, is_cut_off};
 use crate::input::Window;
 use crate::limits::{JSON_DEPTH, JSON_FACT_BYTES, JSON_VALUE_BYTES};
@@ -83,13 +83,14 @@ impl Document<'_, '_> {
 
     fn members(&mut self, emit: &mut dyn FnMut(&mut Rows, u64) -> bool) -> Result<(), Stop> {
         if self.attempt(|json, _| Ok(json.peek()?))? == Peek::Array {
-            self.facts(b"")?;
+            // The oldest Trainer keeps its history in a file of its own.
+            let mut json = cursor(self.window.bytes());
+            if json.next_array().is_ok() && is_entry(&mut json) { self.history(emit) } else { self.facts(b"") }?;
         } else {
             let owned = |key: Option<&str>| key.map(|key| key.as_bytes().to_vec());
             let mut key = self.attempt(|json, _| Ok(owned(json.next_object()?)))?;
             while let Some(name) = key {
                 if name == b"log_history" && self.attempt(|json, _| Ok(json.peek()?))? == Peek::Array {
-                    self.summary.format = "trainer-state";
                     self.history(emit)?;
                 } else {
                     self.facts(&name)?;
@@ -106,6 +107,7 @@ impl Document<'_, '_> {
     }
 
     fn history(&mut self, emit: &mut dyn FnMut(&mut Rows, u64) -> bool) -> Result<(), Stop> {
+        self.summary.format = "trainer-state";
         // Training and evaluation entries alternate, so the last two layouts are kept.
         let (mut index, mut layouts) = (0, [Layout::default(), Layout::default()]);
         loop {

@@ -71,13 +71,19 @@ impl Layout {
             let span = self.names.len()..self.names.len() + name.len();
             self.names.extend_from_slice(name.as_bytes());
             let peek = json.peek()?;
-            if (peek.is_num() || peek == Peek::NaN || peek == Peek::Infinity) && span.len() <= NAME_BYTES {
-                let (name, start) = (&self.names[span.clone()], json.current_index());
+            let start = json.current_index();
+            let (value, quotes) = match peek {
+                // Some writers quote their numbers.
+                Peek::String => (fast_float2::parse(json.known_bytes()?).ok(), 1),
+                Peek::Array | Peek::Object | Peek::Null | Peek::True | Peek::False => (json.known_skip(peek).map(|()| None)?, 0),
+                _ => (Some(json.known_float(peek)?), 0),
+            };
+            if let Some(value) = value.filter(|_| span.len() <= NAME_BYTES) {
+                let name = &self.names[span.clone()];
                 let key = entry.key(name);
-                entry.set(key, name, json.known_float(peek)?, metrics);
-                self.fields.push((std::mem::replace(&mut self.tail, json.current_index())..start, key, span));
-            } else {
-                json.known_skip(peek)?;
+                entry.set(key, name, value, metrics);
+                let before = std::mem::replace(&mut self.tail, json.current_index() - quotes)..start + quotes;
+                self.fields.push((before, key, span));
             }
             next = json.next_key()?;
         }
@@ -101,25 +107,15 @@ impl Layout {
     }
 }
 
-/// Whether `line` is one whole object that names its step.
-pub fn is_entry(line: &[u8]) -> bool {
-    let mut json = super::cursor(line);
-    let entry = Layout::default().learn(&mut json, &mut Metrics::default());
-    entry.is_ok_and(|entry| entry.step.is_some())
-        && json.finish().is_ok()
-        && !line.windows(7).any(|key| key == b"\"_step\"")
+/// Whether `json` is at an object that names its step.
+pub fn is_entry(json: &mut Jiter) -> bool {
+    Layout::default().learn(json, &mut Metrics::default()).is_ok_and(|entry| entry.step.is_some())
 }
 
-/// Returns whether the line was JSON, or a broken attempt at it.
-pub fn parse_line(text: &[u8], line: i32, metrics: &mut Metrics, ranks: &mut RankLimit) -> bool {
-    match Layout::default().learn(&mut super::cursor(text), metrics) {
-        Ok(entry) => {
-            let time =
-                entry.seconds.filter(|seconds| (1e9..1e10).contains(seconds)).map(|seconds| (seconds * 1e6) as i64);
-            let rank = entry.rank.and_then(|rank| ranks.admit(rank as i64));
-            metrics.commit_step(entry.step, &Origin { line: Some(line), time, rank, host: None });
-        }
-        Err(_) => metrics.abandon(),
-    }
-    text.trim_ascii_start().starts_with(b"{")
+pub fn parse_line(text: &[u8], line: i32, metrics: &mut Metrics, ranks: &mut RankLimit) -> Result<(), JiterError> {
+    let entry = Layout::default().learn(&mut super::cursor(text), metrics).inspect_err(|_| metrics.abandon())?;
+    let time = entry.seconds.filter(|seconds| (1e9..1e10).contains(seconds)).map(|seconds| (seconds * 1e6) as i64);
+    let rank = entry.rank.and_then(|rank| ranks.admit(rank as i64));
+    metrics.commit_step(entry.step, &Origin { line: Some(line), time, rank, host: None });
+    Ok(())
 }

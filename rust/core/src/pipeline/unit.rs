@@ -143,7 +143,8 @@ pub fn parse_bytes(mut bytes: &[u8]) -> usize {
     let summary =
         parse_stream(&mut Window::new(&mut bytes, &mut Vec::new()), None, b"", &mut parser, 1 << 40, &mut |_, _| true);
     let mut store = crate::tables::Store::new(&[InputFile::standard_input()]);
-    parser.rows.set_source(0);
-    store.push(0, parser.rows.take(), summary);
+    let mut rows = parser.rows.take();
+    rows.set_source(0);
+    store.push(0, rows, summary);
     store.flush(true).iter().flat_map(|(_, batches)| batches).map(|batch| batch.num_rows()).sum()
 }

@@ -79,10 +79,12 @@ impl<T: Nullable> Numbers<T> {
 
     #[inline(always)]
     fn pad(&mut self, len: usize) {
-        while self.values.len() < len {
-            self.has_gaps = true;
-            self.values.push(T::NULL);
+        match len.saturating_sub(self.values.len()) {
+            0 => return,
+            1 => self.values.push(T::NULL),
+            _ => self.values.resize(len, T::NULL),
         }
+        self.has_gaps = true;
     }
 
     pub fn truncate(&mut self, len: usize) {

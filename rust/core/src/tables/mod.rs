@@ -198,7 +198,7 @@ impl Metrics {
             return self.len..self.len;
         }
         let rows = self.commit(count, origin);
-        self.step.fill(rows.clone(), step);
+        self.step.fill(rows.clone(), step.filter(|&step| step <= crate::limits::STEPS));
         rows
     }
 

@@ -28,6 +28,7 @@ pub struct Summary {
     pub recognised: u64,
     pub long_lines: u64,
     pub huge_ranks: u64,
+    pub invalid_lines: u64,
     /// The first time that was logged with its year.
     pub first_dated: Option<i64>,
     pub has_yearless: bool,
@@ -52,6 +53,7 @@ impl Summary {
         self.recognised += next.recognised;
         self.long_lines += next.long_lines;
         self.huge_ranks += next.huge_ranks;
+        self.invalid_lines += next.invalid_lines;
         self.first_dated = self.first_dated.or(next.first_dated);
         self.has_yearless |= next.has_yearless;
         if let Some((status, problem)) = next.problem {
@@ -67,6 +69,9 @@ impl Summary {
         if self.long_lines > 0 {
             let (count, limit) = (self.long_lines, limits::LINE_BYTES >> 20);
             all.note(Status::Partial, format!("skipped {count} line(s) longer than {limit} MiB"));
+        }
+        if self.invalid_lines > 0 {
+            all.note(Status::Partial, format!("skipped {} line(s) of invalid JSON", self.invalid_lines));
         }
         if self.huge_ranks > 0 {
             let (count, limit) = (self.huge_ranks, limits::RANKS);

@@ -10,7 +10,7 @@ use crate::input::InputFile;
 use crate::text::clock;
 
 /// Fewer rows than this are copied together, because each batch costs pyarrow tens of microseconds to import.
-const SMALL_BATCH: usize = 8192;
+const SMALL_BATCH: usize = 4096;
 
 /// Each table by name. It has at least one batch, so its schema is known.
 pub type Batches = Vec<(&'static str, Vec<RecordBatch>)>;

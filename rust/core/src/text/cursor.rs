@@ -119,6 +119,12 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline(always)]
+    pub fn padded_float(&mut self) -> Option<f64> {
+        while self.eat(b" ").is_some() {}
+        self.float()
+    }
+
+    #[inline(always)]
     pub fn float(&mut self) -> Option<f64> {
         const POWERS: [f64; 16] =
             [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];

@@ -141,6 +141,7 @@ impl<'a> Peeler<'a> {
 
     /// `[1,12]<stdout>:`. Open MPI 5 can add a time in front, a host and pid in between, and a space behind.
     fn mpirun(&mut self, cursor: &mut Cursor) -> Option<()> {
+        cursor.rest.contains(&b'<').then_some(())?;
         let mut task = None;
         for _ in 0..3 {
             cursor.eat(b"[")?;

@@ -25,13 +25,11 @@ impl Head {
     #[inline(always)]
     fn matches(&self, text: &[u8]) -> bool {
         let Some(text) = text.get(..self.lanes * LANE) else { return false };
-        let mut excess = [0_u8; LANE];
-        for ((text, lowest), range) in text.as_chunks::<LANE>().0.iter().zip(&self.lowest).zip(&self.range) {
-            for i in 0..LANE {
-                excess[i] |= text[i].wrapping_sub(lowest[i]).saturating_sub(range[i]);
-            }
-        }
-        excess == [0; LANE]
+        let mut lanes = text.as_chunks::<LANE>().0.iter().zip(&self.lowest).zip(&self.range);
+        lanes.all(|((text, lowest), range)| {
+            let excess = |at: usize| text[at].wrapping_sub(lowest[at]).saturating_sub(range[at]);
+            std::array::from_fn::<_, { LANE / 2 }, _>(|at| excess(at) | excess(at + LANE / 2)) == [0; LANE / 2]
+        })
     }
 }
 
@@ -58,6 +56,19 @@ impl Heads {
         let head = self.slots[slot].as_deref().filter(|head| head.matches(text))?;
         self.last = slot;
         Some(head)
+    }
+
+    /// The predicted head and its start, if it starts a line of `text` and has its trigger at `word`.
+    #[inline(always)]
+    pub fn predicted_around(&mut self, text: &[u8], word: usize) -> Option<(usize, &Head)> {
+        const NEWLINES: u128 = u128::from_le_bytes([b'\n'; 16]);
+        const LOW_BITS: u128 = u128::from_le_bytes([0x7f; 16]);
+        let slot = self.slots[self.last % SLOTS].as_ref()?.next % SLOTS;
+        let window = word.checked_sub(self.slots[slot].as_ref()?.trigger + 16)?;
+        let bytes = u128::from_le_bytes(*text[window..].first_chunk()?) ^ NEWLINES;
+        let newlines = !((bytes & LOW_BITS).wrapping_add(LOW_BITS) | bytes | LOW_BITS);
+        let start = window + 16 - (std::num::NonZero::new(newlines)?.leading_zeros() / 8) as usize;
+        Some((start, self.predicted(&text[start..])?))
     }
 
     /// The head that `text` starts with, given where a trigger of `family` was found.

@@ -7,6 +7,7 @@ use super::cursor::{Cursor, value_of};
 use super::envelope::{Envelope, Span};
 use super::heads::{Head, Heads};
 use super::record::Expecting;
+use super::triggers::Hit;
 use super::{CONTEXT_LINES, Dialect};
 use crate::families::events::Readings;
 use crate::families::patterns::Pattern;
@@ -34,6 +35,7 @@ pub(super) struct Place {
     pub line: i32,
     pub clock: Clock,
     pub ranks: RankLimit,
+    pub invalid_lines: u64,
     /// The end of the text that was fed before.
     earlier: Vec<u8>,
 }
@@ -141,6 +143,7 @@ impl Parser {
         Summary {
             lines: lines as u64,
             recognised: std::mem::take(&mut self.recognised),
+            invalid_lines: std::mem::take(&mut self.place.invalid_lines),
             huge_ranks: std::mem::take(&mut self.place.ranks.exceeded),
             first_dated: clock.first_dated,
             has_yearless: clock.has_yearless,
@@ -189,15 +192,25 @@ impl Parser {
                 Some(head) => head,
                 None => {
                     let rest = &block[start..];
-                    let hit = triggers.find(rest, Some);
-                    let chatter =
-                        hit.map_or(rest.len(), |hit| memrchr(b'\n', &rest[..hit.start]).map_or(0, |end| end + 1));
+                    let sign = triggers.first_sign(rest);
+                    let (chatter, head) = match self.heads.predicted_around(rest, sign) {
+                        Some((chatter, head)) => (chatter, Some(head)),
+                        None => {
+                            let hit = triggers.find_from(rest, sign, Some);
+                            let line_start = |hit: Hit<_>| memrchr(b'\n', &rest[..hit.start]).map_or(0, |end| end + 1);
+                            let chatter = hit.map_or(rest.len(), line_start);
+                            (
+                                chatter,
+                                hit.and_then(|hit| {
+                                    self.heads.known(&rest[chatter..], hit.start - chatter, hit.target.0)
+                                }),
+                            )
+                        }
+                    };
                     self.place.line += bytecount::count(&rest[..chatter], b'\n') as i32;
                     start += chatter;
-                    match hit.and_then(|hit| self.heads.known(&block[start..], hit.start - chatter, hit.target.0)) {
-                        Some(head) => head,
-                        None => break,
-                    }
+                    let Some(head) = head else { break };
+                    head
                 }
             };
             let Head { trigger, family, envelope, .. } = head;

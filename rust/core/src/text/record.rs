@@ -59,16 +59,22 @@ impl Parser {
         let whole = Record { start, text: &line.block[start..end] };
         let is_done = match self.dialect {
             Dialect::Requirements => requirements::parse(whole.text, self.place.line, &mut self.rows.facts).is_some(),
-            Dialect::JsonLines => {
-                json::parse_line(whole.text, self.place.line, &mut self.rows.metrics, &mut self.place.ranks)
+            Dialect::JsonLines if whole.text.trim_ascii_start().starts_with(b"{") => {
+                let parsed = json::parse_line(whole.text, self.place.line, &mut self.rows.metrics, &mut self.place.ranks);
+                self.place.invalid_lines += u64::from(parsed.is_err());
+                true
             }
-            Dialect::Log | Dialect::TeeNamedRank => self.continuation(line, &whole).is_some(),
+            _ => false,
         };
         if is_done {
             return;
         }
-        // A family that reads whole records gets one try, however many of its triggers the record holds.
-        let mut tried = if self.user_patterns(line, &whole) { NUMBERS } else { 0 };
+        // The families that have had their turn, or must not have one.
+        let mut tried = match self.continuation(line, &whole) {
+            Some(()) => !GLUED_TO_ANYTHING,
+            None if self.user_patterns(line, &whole) => NUMBERS,
+            None => 0,
+        };
         while start < end {
             let record = Record { start, text: &line.block[start..end] };
             let mut tries = 0;
@@ -125,10 +131,13 @@ impl Parser {
         #[cfg(test)]
         let before = self.rows.len();
         let taken = match family {
-            Family::Arguments => arguments::parse(text, trigger, self.place.line, &mut self.rows.facts).map(|_| {
+            Family::Arguments => {
+                arguments::parse(text, trigger, self.place.line, &mut self.rows.facts)?;
                 self.expecting = Expecting::Argument { lines_left: CONTEXT_LINES / 2 };
-                text.len()
-            }),
+                // A dump is full of words such as `timeout`, `error` and `loss`.
+                *tried |= !GLUED_TO_ANYTHING;
+                None
+            }
             Family::RankTimer => {
                 let name = timer_blocks::heading(self.place.previous(line.block, record.start))?.to_vec();
                 self.expecting = Expecting::RankTimer { name };
@@ -142,7 +151,8 @@ impl Parser {
             }
             Family::Events => self.event(line, record, hit, tried),
             Family::Timers | Family::Barriers | Family::Iterations => self.dense(line, record, hit, is_first),
-            _ => self.numbers(line, record, hit).map(|()| text.len()),
+            // Where such a record ends is not known, and an error is often glued to a progress bar.
+            _ => self.numbers(line, record, hit).inspect(|()| *tried |= NUMBERS).and(None),
         };
         #[cfg(test)]
         if self.rows.len() > before {
@@ -292,5 +302,7 @@ const fn bit(family: Family) -> u32 {
 }
 
 const NUMBERS: u32 = bit(Family::Progress) | bit(Family::Iterations) | bit(Family::Validation);
+const GLUED_TO_ANYTHING: u32 = bit(Family::Timers) | bit(Family::Barriers);
+/// These get one try, however many of their triggers a record holds.
 const WHOLE_RECORD: u32 =
     bit(Family::Progress) | bit(Family::Validation) | bit(Family::Events) | bit(Family::Stragglers);

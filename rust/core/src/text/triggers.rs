@@ -68,12 +68,27 @@ impl<T: Copy> Triggers<T> {
 
     /// Calls `visit` with each trigger in `text` until it returns something.
     #[inline]
-    pub fn find<R>(&self, text: &[u8], mut visit: impl FnMut(Hit<T>) -> Option<R>) -> Option<R> {
+    pub fn find<R>(&self, text: &[u8], visit: impl FnMut(Hit<T>) -> Option<R>) -> Option<R> {
+        self.find_from(text, 0, visit)
+    }
+
+    /// No trigger lies wholly before this offset, and one probably covers it.
+    #[inline(always)]
+    pub fn first_sign(&self, text: &[u8]) -> usize {
+        self.candidate(text.as_chunks::<WORD>().0).map_or(text.len(), |index| index * WORD)
+    }
+
+    /// `find`, going on from `first_sign`.
+    #[inline]
+    pub fn find_from<R>(&self, text: &[u8], sign: usize, mut visit: impl FnMut(Hit<T>) -> Option<R>) -> Option<R> {
         let words = text.as_chunks::<WORD>().0;
-        let mut next = 0;
+        let mut next = sign / WORD;
         loop {
             let index = next + self.candidate(&words[next..])?;
             next = index + 1;
+            // Padding is made of the spaces and dots that triggers hold, but no trigger lies deep within it.
+            let padding = words[next..].iter().take_while(|&&word| word == words[index]).count();
+            next += padding.saturating_sub(1);
             for &(trigger, offset) in self.words.get(&u32::from_le_bytes(words[index])).map_or(&[][..], Vec::as_slice) {
                 let Trigger { bytes, target } = &self.triggers[trigger];
                 let Some(start) = (index * WORD).checked_sub(offset) else { continue };
