@@ -157,6 +157,11 @@ def test_copies_in_checkpoints_are_one_curve_and_name_the_last_good_one(check):
     assert finding.step == 510 and finding.advice.endswith("checkpoint-400.")
 
 
+def test_a_console_that_starts_again_is_a_restart_and_no_divergence(check):
+    console = [f"{{'loss': {loss}, 'epoch': {index / 100}}}" for index, loss in enumerate(GOOD)]
+    assert [finding.rule for finding in check(console + console[:20]).findings] == ["restart"]
+
+
 def test_steps_that_were_redone_replace_the_damage(check):
     report = check(
         [

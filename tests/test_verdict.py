@@ -178,6 +178,41 @@ CASES = {
         "host-oom",
         [2],
     ),
+    "the OOM killer and its victim's exit": (
+        [
+            *TRAINING,
+            *torchrun_failure("gpu-00", 2, 2, -9),
+            "slurmstepd: error: Detected 1 oom_kill event in StepId=81.0.",
+        ],
+        "failed",
+        "host-oom",
+        [2],
+    ),
+    "an Xid and the one rank that it hit": (
+        {
+            "dmesg": ["NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus."],
+            "log": traceback("RuntimeError: CUDA error: unspecified launch failure", 1),
+        },
+        "failed",
+        "gpu-fault",
+        [1],
+    ),
+    "an unnamed error and the rank that the others miss": (
+        [*TRAINING, *traceback("KeyError: 1"), *map(watchdog, (0, 1, 3))],
+        "failed",
+        "python-exception",
+        [2],
+    ),
+    "a GPU given to two ranks": (
+        [
+            *traceback("torch.distributed.DistBackendError: NCCL error in: a.cpp:1, invalid usage", 0),
+            "[rank0]: ncclInvalidUsage: no",
+        ],
+        "failed",
+        "python-exception",
+        [],
+    ),
+    "a store that cannot be reached": (traceback("torch.RendezvousConnectionError: no"), "failed", "barrier-stall", []),
     "a failed node": (
         [*TRAINING, watchdog(0), "srun: error: Node failure on gpu-07", cancelled(700, "NODE FAILURE")],
         "failed",

@@ -11,7 +11,7 @@ from runsift.views.barriers import TIMED_OUT
 from runsift.views.events import Event
 from runsift.views.origins import origin
 from runsift.views.robust import median
-from runsift.views.stalls import barrier_stall, lost_peer, timeout_stall
+from runsift.views.stalls import LOST, barrier_stall, lost_peer, timeout_stall
 from runsift.views.suspects import TIMEOUTS, imposed_kill, is_from_scheduler, live_errors
 
 # Seconds without progress. The first shows that an error stopped training, and the second that a silent job hung.
@@ -72,7 +72,7 @@ def _cause(attempt: Attempt, errors: Sequence[Event], echoes: Sequence[Event], s
         origins = [error for error in origins if _stopped_training(attempt, error, kill, idle)]
         timeouts = [timeout for timeout in timeouts if not attempt.precedes(kill, timeout)]
     if origins:
-        return origin(attempt, origins, echoes)
+        return origin(attempt, origins, echoes, stall)
     if stall:
         return stall
     # The scheduler's signal can end the ranks before its reason is printed.
@@ -120,7 +120,7 @@ def _unexplained(attempt: Attempt, echoes: Sequence[Event]) -> Cause:
         # No signal reached the job, so this one was meant for the worker alone.
         others = [echo for echo in echoes if echo.kind != "signalled"]
         return origin(attempt, [replace(echo, kind="dataloader-died", role="cause") for echo in workers], others)
-    if any(echo.kind == "peer-lost" for echo in echoes):
+    if any(echo.kind in LOST for echo in echoes):
         return lost_peer(attempt, echoes)
     last_words = [*attempt.deaths, *attempt.kills, *echoes]
     signal = signal_of(last_words[0]) if attempt.deaths else 15 if attempt.kills else None

@@ -11,6 +11,7 @@ from runsift.views.events import Event
 from runsift.views.logs import Logs
 
 _RANK_IN_NAME = re.compile(r"(?<!local_)(?<!node_)(?<![a-z])rank[_.-]?(\d{1,6})(?:\.\w+|/std(?:out|err))*$")
+_WORKER_REPORTS = frozenset({"stopped", "exit", "summary-exit"})
 _LAUNCHER_KINDS = frozenset({"exit", "stopped", "summary-rank", "launcher-exit", "host-ranks", "clean-exit"})
 
 
@@ -33,6 +34,8 @@ class Identity:
         self.ranks_in: dict[int, set[int]] = defaultdict(set)
         self._first_ranks, self._ranks = _Claims(), _Claims()
         self.world_size = max([barriers.world_size, *(event.world_size or 0 for event in events)]) or None
+        self.launched = len({event.pid for event in events if event.kind in _WORKER_REPORTS} - {None})
+        """How many workers the launchers account for, which is the world if no node's log is missing."""
         last = barriers.last_rows
         for rank, source, host in zip(
             last.rank.tolist(), last.source.tolist(), logs.barriers.objects("host", last.rows), strict=True
@@ -136,8 +139,9 @@ class Identity:
         if any(event.rank not in (None, event.group_rank) for event in watchdogs):
             watchdogs = [event for event in watchdogs if "default_pg" in (event.group or "")]
         size = max((event.group_rank or 0 for event in watchdogs), default=0) + 1
+        spans_the_world = 2 * size > self.world_size if self.world_size else size == self.launched
         for event in watchdogs:
-            if event.rank is None and ("default_pg" in (event.group or "") or 2 * size > (self.world_size or 2 * size)):
+            if event.rank is None and ("default_pg" in (event.group or "") or spans_the_world):
                 event.rank = event.group_rank
 
 

@@ -8,7 +8,7 @@ from runsift.views.attempts import Attempts
 from runsift.views.columns import NULL, Array, Series
 from runsift.views.logs import Logs
 from runsift.views.progress import GRADIENT_NORM, LOSS, MS_PER_UNIT, SKIPPED_IN_INTERVAL, evaluation_names
-from runsift.views.robust import place_in_run, run_starts
+from runsift.views.robust import run_starts
 
 # torchtitan prints this on pipeline stages that compute no loss.
 _PLACEHOLDER = -1.0
@@ -76,7 +76,7 @@ def training_curve(logs: Logs, attempts: Attempts, state: int | None, new_epochs
     norms = logs.metric(*GRADIENT_NORM)
     has_norm = np.isin(rows.position, norms.position)
     curve = Curve(
-        _steps(logs, rows, new_epochs),
+        _steps(logs, rows, attempts, new_epochs),
         value,
         rows.beside(norms),
         has_norm,
@@ -98,19 +98,22 @@ def evaluation_curve(logs: Logs, attempts: Attempts, state: int | None, training
     return _in_order(Curve(step, rows.value, rows.value * np.nan, never, never, rows.position), attempts)
 
 
-def _steps(logs: Logs, rows: Series, new_epochs: Array) -> Array:
+def _counted_steps(logs: Logs, bar: Array) -> Array:
+    """The Trainer's console has no step, but logs at even intervals, just after its progress bar was drawn."""
+    count, known = np.arange(1, len(bar) + 1), np.flatnonzero(bar < 1e12)
+    if len(known) < 2:
+        return count * (logs.setting("logging_steps") or 1)
+    interval = max(round((bar[known[-1]] - bar[known[0]]) / (known[-1] - known[0])), 1)
+    return np.asarray((count + max(int(np.ceil((bar[known] / interval - count[known]).max())), 0)) * interval)
+
+
+def _steps(logs: Logs, rows: Series, attempts: Attempts, new_epochs: Array) -> Array:
     step = rows.step
     if (step == NULL).any():
-        # The Trainer's console has no step, but logs at even intervals, just after its progress bar was drawn.
-        starts = run_starts(rows.source)
-        count = place_in_run(starts, len(rows)) + 1
-        bar = rows.beside(logs.metric("progress_bar"))
-        known = np.flatnonzero((bar < 1e12) & (rows.source == rows.source[0]))
-        if len(known) < 2:
-            return np.where(step == NULL, count * (logs.setting("logging_steps") or 1), step)
-        interval = max(round((bar[known[-1]] - bar[known[0]]) / (count[known[-1]] - count[known[0]])), 1)
-        first = int(np.ceil((bar[known] / interval - count[known]).max()))
-        return np.where(step == NULL, (count + max(first, 0)) * interval, step)
+        bars = np.split(
+            rows.beside(logs.metric("progress_bar")), run_starts(rows.source, attempts.of(rows.position))[1:]
+        )
+        return np.where(step == NULL, np.concatenate([_counted_steps(logs, bar) for bar in bars]), step)
     if len(new_epochs):
         # A counter that starts again with each epoch is made to run on.
         carried = np.cumsum(

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from runsift.views.attempt import SUMMARIES, Attempt, Cause, signal_of
 from runsift.views.events import Event
-from runsift.views.stalls import odd_ones_out
+from runsift.views.stalls import odd_ones_out, silent_ranks
 from runsift.views.suspects import is_from_scheduler
 
 # Every rank suffers these alike, so the one that says so is not to blame.
@@ -15,12 +15,12 @@ _HOST_MEMORY_FULL = 90
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
-def origin(attempt: Attempt, errors: Sequence[Event], echoes: Sequence[Event]) -> Cause:
+def origin(attempt: Attempt, errors: Sequence[Event], echoes: Sequence[Event], stall: Cause | None = None) -> Cause:
     first, same = _most_telling(attempt, errors)
     kind, summary, evidence = first.kind, SUMMARIES[first.kind], [first.evidence]
     if kind == "collective-mismatch" and (mismatch := odd_ones_out(attempt, [error for error in same if error.op])):
         return mismatch
-    if kind in _NOBODYS_FAULT or (first.role == "spreading" and len({error.rank for error in same} - {None}) > 1):
+    if kind in _NOBODYS_FAULT or (first.role == "spreading" and len(_named(same)) > 1):
         return Cause(kind, summary, evidence)
     if kind == "python-exception" and first.exception:
         summary = f"{first.exception} was raised"
@@ -29,7 +29,7 @@ def origin(attempt: Attempt, errors: Sequence[Event], echoes: Sequence[Event]) -
         kind, summary = "host-oom", f"{summary} while host memory was {memory.value[-1]:.0f}% full"
         evidence.append(attempt.logs.evidence(memory.position[-1], f"host memory {memory.value[-1]:g}% full"))
     identity = attempt.identity
-    ranks = {error.rank for error in same if error.rank is not None} or _ranks_by_exit(attempt, same, echoes)
+    ranks = _named(same) or _ranks_by_other_signs(attempt, same, errors, echoes, stall)
     hosts = {error.host for error in same if error.host and error.host != "localhost"} | set(identity.hosts(ranks))
     if kind == "node-failure":
         ranks = {rank for rank, host in identity.host_of.items() if host in hosts}
@@ -66,6 +66,30 @@ def _most_telling(attempt: Attempt, errors: Sequence[Event]) -> tuple[Event, lis
         first = rival if attempt.precedes(rival, first) else first
     alike = {message(error) for error in rivals if (error.kind, error.exception) == (first.kind, first.exception)}
     return first, [error for error in errors if message(error) in alike]
+
+
+def _named(errors: Sequence[Event]) -> set[int]:
+    return {error.rank for error in errors if error.rank is not None}
+
+
+def _ranks_by_other_signs(
+    attempt: Attempt, same: Sequence[Event], errors: Sequence[Event], echoes: Sequence[Event], stall: Cause | None
+) -> set[int]:
+    """The ranks of errors that bear no name."""
+    first = same[0]
+    if first.kind == "node-failure":
+        return set()
+    # The kernel and the scheduler report what happened, and the process that it happened to shows who.
+    if is_from_scheduler(first):
+        return _named([error for error in errors if error.kind == "killed"])
+    if hit := _named([error for error in errors if error.kind == first.kind]):
+        return hit if len(hit) == 1 else set()
+    is_lone = sum(error.exception is not None for error in same) <= 1
+    if first.role == "spreading" and not is_lone:
+        return set()
+    # If one process failed and one rank is missing from what the others report, they are the same.
+    missing = set(stall.ranks) if stall else silent_ranks(attempt, echoes)
+    return _ranks_by_exit(attempt, same, echoes) or (missing if is_lone and len(missing) == 1 else set())
 
 
 def _ranks_by_exit(attempt: Attempt, errors: Sequence[Event], echoes: Sequence[Event]) -> set[int]:

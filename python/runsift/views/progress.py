@@ -42,15 +42,16 @@ class Setbacks:
 
 
 def setbacks(logs: Logs, lines: Series) -> Setbacks:
-    lines = lines[lines.step != NULL]
+    # The Trainer's console has no step, and its epoch serves instead.
+    epoch, total = (lines.beside(logs.metric(*names)) for names in (("epoch", "Epoch"), ("total_steps",)))
+    counter = np.where(lines.step == NULL, epoch, lines.step)
     # Each writer, and each kind of line, counts for itself.
-    writer = (lines.column("name"), lines.column("host"), lines.rank, lines.source)
+    writer = (lines.step == NULL, lines.column("name"), lines.column("host"), lines.rank, lines.source)
     order = np.lexsort(writer)
-    rise = np.diff(lines.step[order]).astype(float)
+    rise = np.diff(counter[order])
     rise[run_starts(*(key[order] for key in writer))[1:] - 1] = np.nan
     falls = np.flatnonzero(rise < 0)
     before, after = order[falls], order[falls + 1]
-    epoch, total = (lines.beside(logs.metric(*names)) for names in (("epoch", "Epoch"), ("total_steps",)))
     peak, gap = lines.step[before], lines.time[after] - lines.time[before]
     _, which, repeats = np.unique(peak, return_inverse=True, return_counts=True)
     ran_to_the_end = np.where(
@@ -58,7 +59,7 @@ def setbacks(logs: Logs, lines: Series) -> Setbacks:
     )
     is_epoch = np.where(np.isnan(epoch[after]), ran_to_the_end, epoch[after] > epoch[before])
     # Processes that share a pipe without labels overtake each other, and concatenated files go back in time.
-    is_shared = len(rise) > 0 and (rise == 0).mean() > 0.1
+    is_shared = len(rise) > 0 and ((rise == 0) & (lines.step[order[1:]] != NULL)).mean() > 0.1
     is_restart = ~is_epoch & (gap > 10 if is_shared else ~(gap < 0))
     restarts = zip(lines.position[before[is_restart]].tolist(), lines.position[after[is_restart]].tolist(), strict=True)
     return Setbacks(list(restarts), np.sort(lines.position[after[is_epoch]]))

@@ -12,6 +12,7 @@ from runsift.views.barriers import COMPLETED, TIMED_OUT, WAITING
 from runsift.views.columns import NULL
 from runsift.views.events import Event
 
+LOST = ("peer-lost", "store-lost")
 # In other collectives, ranks may bring tensors of different sizes.
 _SAME_SIZE_OPS = ("ALLREDUCE", "BROADCAST", "_ALLGATHER_BASE", "_REDUCE_SCATTER_BASE")
 
@@ -79,7 +80,9 @@ def timeout_stall(attempt: Attempt, timeouts: Sequence[Event], echoes: Sequence[
 
 def lost_peer(attempt: Attempt, echoes: Sequence[Event]) -> Cause:
     """Ranks saw a peer go away. One that its launcher had to stop was still there."""
-    first = next(echo for echo in echoes if echo.kind == "peer-lost")
+    first = next(echo for echo in echoes if echo.kind in LOST)
+    if first.kind == "store-lost" and not len(attempt.progress):
+        return _silent_rank(attempt, "barrier-stall", "The rendezvous store could not be reached", first, echoes)
     summary = "A process went away without an error in these logs"
     cause = _silent_rank(attempt, "unknown", summary, first, [*echoes, *attempt.of_kind("stopped")])
     signals = {signal_of(death) for death in attempt.deaths if death.rank in cause.ranks}
@@ -129,22 +132,27 @@ def _behind(attempt: Attempt, first: Event, timeouts: Sequence[Event], statuses:
 
 
 def _silent_rank(attempt: Attempt, kind: str, summary: str, shown: Event, echoes: Sequence[Event]) -> Cause:
-    """Blames a rank for its silence only if its output is there and every other rank is accounted for."""
+    if silent := silent_ranks(attempt, echoes):
+        return _blaming(attempt, kind, f"{summary}, and every other rank reports it", silent, [shown.evidence])
+    unheard = set(range(attempt.identity.world_size or 0)) - _gave_up(attempt, echoes)
+    return Cause(kind, summary, [shown.evidence], needed=_logs_of(unheard))
+
+
+def silent_ranks(attempt: Attempt, echoes: Sequence[Event]) -> set[int]:
+    """One rank, or one host's, if its output is there and every other rank is accounted for."""
     identity = attempt.identity
     seen = {rank for ranks in identity.ranks_in.values() for rank in ranks}
-    launched = {event.pid for event in attempt.of_kind("stopped", "exit", "summary-exit") if event.pid is not None}
-    world = max(identity.world_size or 0, max(seen, default=0) + 1, len(launched))
+    world = max(identity.world_size or 0, max(seen, default=0) + 1, identity.launched)
     silent = set(range(world)) - _gave_up(attempt, echoes)
     fills_a_host = len(identity.hosts(silent)) == 1 and identity.fill_hosts(silent) and 2 * len(silent) <= world
-    if world > 1 and (len(silent) == 1 or fills_a_host):
-        # A file that several ranks share would hold the lines of the others on their node too.
-        shared = [range(min(ranks), max(ranks)) for ranks in identity.ranks_in.values() if len(ranks) > 1]
-        is_in_a_shared_file = len(identity.ranks_in) == len(shared) == 1 or all(
-            any(rank in span for span in shared) for rank in silent
-        )
-        if silent <= seen or (is_in_a_shared_file and (identity.world_size or len(launched) == world)):
-            return _blaming(attempt, kind, f"{summary}, and every other rank reports it", silent, [shown.evidence])
-    return Cause(kind, summary, [shown.evidence], needed=_logs_of(silent if identity.world_size else ()))
+    if world == 1 or not (len(silent) == 1 or fills_a_host):
+        return set()
+    # A file that several ranks share would hold the lines of the others on their node too.
+    shared = [range(min(ranks), max(ranks)) for ranks in identity.ranks_in.values() if len(ranks) > 1]
+    is_one_file = len(identity.ranks_in) == len(shared) == 1
+    is_in_a_shared_file = is_one_file or all(any(rank in span for span in shared) for rank in silent)
+    is_world_known = identity.world_size or identity.launched == world
+    return silent if silent <= seen or (is_in_a_shared_file and is_world_known) else set()
 
 
 def _gave_up(attempt: Attempt, echoes: Sequence[Event]) -> set[int]:

@@ -203,13 +203,15 @@ signatures! {
         like "ncclUnhandledCudaError: Call to CUDA function failed.";
     Cause "python-exception" ["ddress already in use", "has failed to listen"]
         like "torch.distributed.DistNetworkError: The server socket has failed to listen on any local network address.";
-    Cause "python-exception" ["Duplicate GPU detected", "ncclInvalidUsage"]
-        matching [r"Duplicate|Usage"]
+    Symptom "python-exception" ["Duplicate GPU detected", "ncclInvalidUsage", "invalid usage"]
+        matching [r"Duplicate|ncclInvalid|NCCL error"]
         like "ncclInvalidUsage: This usually reflects invalid usage of NCCL library.";
+    Echo "store-lost" ["RendezvousConnectionError", "RendezvousClosedError", "connection to the C10d store",
+        "retrieving ncclUniqueId", "client socket has failed"]
+        like "torch.distributed.elastic.rendezvous.api.RendezvousConnectionError: The connection to the C10d store has failed.";
     Echo "peer-lost" ["NCCL error{: }", "NCCL Error #", "ncclRemoteError", "ncclInternalError",
-        "communicator was aborted", "Failed to recv, got", "failed to recv, got", "retrieving ncclUniqueId",
-        "RendezvousConnectionError", "RendezvousClosedError", "connection to the C10d store",
-        "DistNetworkError", "/gloo/transport/tcp/pair"]
+        "communicator was aborted", "Failed to recv, got", "failed to recv, got", "DistNetworkError",
+        "/gloo/transport/tcp/pair"]
         like "ncclRemoteError: A call failed possibly due to a network error or a remote process exiting prematurely.";
 
     // Python. The first row takes any line that ends a traceback, so it follows every more telling message.

@@ -69,7 +69,8 @@ fn json_format(text: &[u8]) -> Option<Format> {
         return Some(Format::Json);
     }
     // One line may be the first of many, unless it is W&B's summary.
-    let is_first_line = || *first == b'{' && line.ends_with(b"\n") && !holds(line, b"\"_step\"") && !holds(line, b"\"log_history\"");
+    let is_first_line =
+        || *first == b'{' && line.ends_with(b"\n") && !holds(line, b"\"_step\"") && !holds(line, b"\"log_history\"");
     let mut cursor = json::cursor(text);
     match cursor.next_skip().map(|()| text[cursor.current_index()..].trim_ascii_start()) {
         Ok([]) if is_first_line() && json::is_entry(&mut json::cursor(line)) => JSON_LINES,

@@ -75,7 +75,9 @@ impl Layout {
             let (value, quotes) = match peek {
                 // Some writers quote their numbers.
                 Peek::String => (fast_float2::parse(json.known_bytes()?).ok(), 1),
-                Peek::Array | Peek::Object | Peek::Null | Peek::True | Peek::False => (json.known_skip(peek).map(|()| None)?, 0),
+                Peek::Array | Peek::Object | Peek::Null | Peek::True | Peek::False => {
+                    (json.known_skip(peek).map(|()| None)?, 0)
+                }
                 _ => (Some(json.known_float(peek)?), 0),
             };
             if let Some(value) = value.filter(|_| span.len() <= NAME_BYTES) {

@@ -60,7 +60,8 @@ impl Parser {
         let is_done = match self.dialect {
             Dialect::Requirements => requirements::parse(whole.text, self.place.line, &mut self.rows.facts).is_some(),
             Dialect::JsonLines if whole.text.trim_ascii_start().starts_with(b"{") => {
-                let parsed = json::parse_line(whole.text, self.place.line, &mut self.rows.metrics, &mut self.place.ranks);
+                let parsed =
+                    json::parse_line(whole.text, self.place.line, &mut self.rows.metrics, &mut self.place.ranks);
                 self.place.invalid_lines += u64::from(parsed.is_err());
                 true
             }
