@@ -71,6 +71,7 @@ SICK = [
         None,
         [iteration(step, 9 / step**0.1, skipped=3 * (step > 100)) for step in range(10, 400, 10)],
     ),
+    ("skipped-steps", "error", 10, [iteration(step, None, skipped="1e308") for step in range(10, 60, 10)]),
     ("misleading-summary", "warning", 1000, state(GOOD, summary=summary(0.0, 0.005, 2e5))),
     ("misleading-summary", "warning", 1000, state(GOOD, summary=summary(sum(GOOD[50:]) / 100))),
     ("misleading-summary", "warning", 1000, state(GOOD, summary=summary(MEAN, rate=30.0))),

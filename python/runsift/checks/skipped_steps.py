@@ -23,10 +23,12 @@ from runsift.views.robust import run_starts
 SETTLING = 35
 SHARE = 0.05
 BURST = 10
+# Keeps the sum of garbled counts finite.
+MOST_STEPS = 1e12
 
 
 def check(views: Views) -> Iterator[Finding]:
-    counts = [(lines, skipped) for lines, skipped in _counts(views) if len(lines)]
+    counts = [(lines, skipped.clip(0, MOST_STEPS)) for lines, skipped in _counts(views) if len(lines)]
     if not counts:
         raise NotChecked("no count of skipped steps and no overflow message is logged")
     lines, skipped = max(counts, key=lambda count: count[1].sum())
@@ -81,11 +83,11 @@ def _counts(views: Views) -> Iterator[tuple[Series, Array]]:
         return rows[run_starts(rows.step)]
 
     lines = one_writer(views.logs.metric(SKIPPED_IN_INTERVAL))
-    yield lines, np.nan_to_num(lines.value, posinf=0).clip(0)
+    yield lines, np.nan_to_num(lines.value, posinf=0)
     lines = one_writer(views.logs.metric(SKIPPED_SO_FAR))
     lines = lines[(lines.step > 0) & np.isfinite(lines.value)]
     is_resumed = len(lines) > 1 and lines.step[0] > lines.step[1] - lines.step[0]
-    yield lines, np.diff(lines.value, prepend=lines.value[0] if is_resumed else 0).clip(0)
+    yield lines, np.diff(lines.value, prepend=lines.value[0] if is_resumed else 0)
     overflows, lines = (
         views.attempts.within(views.logs.event("overflow"), views.attempts.count - 1),
         one_writer(views.progress),
@@ -95,4 +97,4 @@ def _counts(views: Views) -> Iterator[tuple[Series, Array]]:
         reporter = overflows.column("group_rank")
         overflows = overflows[(overflows.source == lines.source[0]) & (reporter == reporter[0])]
         skipped = np.diff(np.searchsorted(overflows.position, lines.position), prepend=0)
-        yield lines, np.minimum(skipped, np.diff(lines.step, prepend=0)).clip(0).astype(float)
+        yield lines, np.minimum(skipped, np.diff(lines.step, prepend=0)).astype(float)
