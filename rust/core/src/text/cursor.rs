@@ -132,9 +132,19 @@ impl<'a> Cursor<'a> {
         let mut short = *self;
         let (whole, before) = short.accumulate(0);
         let (digits, after) = if short.eat(b".").is_some() { short.accumulate(whole) } else { (whole, 0) };
-        if before > 0 && before + after <= 15 && !matches!(short.peek(), b'e' | b'E' | b'-') {
+        let is_exact = before > 0 && before + after <= 15;
+        if is_exact && !matches!(short.peek(), b'e' | b'E' | b'-') {
             *self = short;
             return Some(digits as i64 as f64 / POWERS[after & 15]);
+        }
+        // Megatron's form of a loss or a learning rate only moves the point.
+        if is_exact && let [b'E', sign @ (b'+' | b'-'), b'0', digit @ b'0'..=b'9', b' ', ..] = *short.rest {
+            let exponent = usize::from(digit - b'0');
+            if let Some(power) = POWERS.get(if sign == b'-' { after + exponent } else { after.wrapping_sub(exponent) })
+            {
+                self.rest = &short.rest[4..];
+                return Some(digits as i64 as f64 / power);
+            }
         }
         if !matches!(self.peek(), b'0'..=b'9' | b'-' | b'+' | b'.' | b'n' | b'N' | b'i' | b'I') {
             return None;
@@ -169,7 +179,11 @@ mod tests {
         for _ in 0..20_000 {
             let value = random.f64() * 10_f64.powi(random.i32(-9..19)) * if random.u8(..8) == 0 { -1.0 } else { 1.0 };
             let places = random.usize(..19);
-            let text = if random.bool() { format!("{value:.places$}") } else { format!("{value:.places$E}") };
+            let text = match random.u8(..3) {
+                0 => format!("{value:.places$}"),
+                1 => format!("{value:.places$E}"),
+                _ => format!("{:.places$}E{:+03}", 10.0 * random.f64(), random.i32(-12..12)),
+            };
             let line = format!("{text} | next");
             let mut cursor = Cursor::new(line.as_bytes());
             assert_eq!(cursor.float(), text.parse().ok(), "{text}");
