@@ -51,6 +51,11 @@ def test_input_that_cannot_be_judged_gets_one_line_and_status_2(command, folder,
     assert not (tmp_path / "out").is_file() and not list(tmp_path.glob("out/*"))
 
 
+@pytest.mark.parametrize(("text", "cause"), [("", "is empty"), ("hello\n", "--pattern"), ('{"a" 1}', "invalid JSON")])
+def test_a_refusal_names_its_cause(command, folder, text, cause):
+    assert cause in command("check", folder({"file": text})).stderr
+
+
 def test_standard_input_and_patterns(command):
     done = command("check", "-", "--pattern", r"(?P<step>\d+) => (?P<loss>\S+)", input="1 => 2.5\n2 => nan\n")
     assert done.returncode == 1 and "-:2" in done.stdout

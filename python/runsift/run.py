@@ -122,4 +122,6 @@ def require_recognised(sources: Sequence[pa.Table]) -> None:
         raise RunsiftError("nothing to read: there are no files")
     problem = next((f" ({row['source']}: {row['problem']})" for row in files if row["problem"]), "")
     where = files[0]["source"] if len(files) == 1 else f"{len(files)} files"
-    raise RunsiftError(f"nothing recognised in {where}{problem}; a format of your own needs --pattern")
+    if not problem and not any(row["bytes"] for row in files):
+        raise RunsiftError(f"nothing to read: {where} {'is' if len(files) == 1 else 'are all'} empty")
+    raise RunsiftError(f"nothing recognised in {where}{problem or '; a format of your own needs --pattern'}")
