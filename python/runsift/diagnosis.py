@@ -21,7 +21,7 @@ SCHEMA = 1
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """The diagnosis of a run. docs/report.md describes each field."""
+    """The diagnosis of a run. docs/commands.md describes each field."""
 
     outcome: str
     cause: Mapping[str, Any] | None

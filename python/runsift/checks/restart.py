@@ -33,7 +33,7 @@ def check(views: Views) -> Iterator[Finding]:
     lines = [(rows := views.attempt(number).progress)[rows.step != NULL] for number in numbers]
     attempts, evidence = [], []
     for number, own, following in zip(numbers, lines, [*lines[1:], None], strict=True):
-        ending = views.ending_of(number)
+        ending = views.ending if following is None else views.ending_of(number)
         cause = ending.cause
         attempts.append(
             {

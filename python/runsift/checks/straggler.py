@@ -20,7 +20,6 @@ from runsift.findings import Finding, NotChecked, duration, subject
 from runsift.views import Views
 from runsift.views.columns import NULL, Array
 from runsift.views.robust import median, quantile, spread
-from runsift.views.timers import add
 
 SLOWER = 0.05
 SIGMAS = 6
@@ -62,16 +61,13 @@ def _outliers(excess: Array, least: float) -> Array:
 
 def _from_timers(views: Views) -> list[Finding] | None:
     ledger = views.ledger
-    work = [ledger.ms[part] for part in ("data", "forward", "backward") if part in ledger.ms]
-    if not work or not len(ledger.typical_rows) or np.ptp(ledger.rank[ledger.typical_rows]) == 0:
+    if not len(ledger.typical_rows) or np.ptp(ledger.rank[ledger.typical_rows]) == 0:
         return None
     ranks, steps, rows = ledger.grid(_STEPS)
     ranks, rows = ranks[ranks != NULL], rows[ranks != NULL]
-    if len(ranks) < 2:
+    if len(ranks) < 2 or (compute := ledger.compute(rows)) is None:
         return None
-    compute = np.full(rows.shape, np.nan)
-    for part in work:
-        compute = add(compute, np.where(rows == NULL, np.nan, part[rows]))
+    compute = np.where(rows == NULL, np.nan, compute)
     stages = views.logs.setting("pipeline_model_parallel_size", "pipe_parallel_size") or 1
     stage = ranks * stages // max(views.last_attempt.identity.world_size or 0, ranks.max() + 1)
     usual = np.empty_like(compute)

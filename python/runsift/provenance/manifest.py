@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ class Candidate:
     group_manifest: str
     parameter_digest: str
 
-    @property
+    @cached_property
     def world(self) -> int | None:
         """The world size with which the binding recomputes."""
         return next((world for world in WORLDS if self.binds(self.binding, 0, world)), None)

@@ -13,7 +13,7 @@ from runsift.views.columns import NULL, Array
 from runsift.views.ledger import Ledger
 from runsift.views.loss import Curve
 from runsift.views.robust import median, run_starts
-from runsift.views.timers import PARTS, add
+from runsift.views.timers import PARTS
 
 Json = dict[str, Any]
 
@@ -143,12 +143,9 @@ def _ledger(ledger: Ledger, findings: Sequence[Finding]) -> Iterator[Chart]:
 
 def _heatmap(ledger: Ledger, findings: Sequence[Finding]) -> Iterator[Chart]:
     rows = ledger.typical_rows[ledger.rank[ledger.typical_rows] != NULL]
-    work = [ledger.ms[part][rows] for part in ("data", "forward", "backward") if part in ledger.ms]
-    if not work or len(starts := run_starts(ledger.rank[rows])) < 2:
+    if (compute := ledger.compute(rows)) is None or len(starts := run_starts(ledger.rank[rows])) < 2:
         return
-    compute, ranks, step = work[0], ledger.rank[rows[starts]], ledger.step[rows]
-    for part in work[1:]:
-        compute = add(compute, part)
+    ranks, step = ledger.rank[rows[starts]], ledger.step[rows]
     stride = max(int(median(np.diff(step[: starts[1]]).astype(float))) if starts[1] > 1 else 1, 1)
     width, height = -(-(np.ptp(step) // stride + 1) // _CELL_COLUMNS) * stride, -(-len(ranks) // _CELL_ROWS)
     row = np.repeat(np.arange(len(ranks)) // height, np.diff(starts, append=len(rows)))

@@ -1,7 +1,7 @@
 """The step ledger: one row per rank and step, split into parts that do not overlap."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,11 @@ class Ledger:
     def total(self) -> Array:
         """The period or, for logs without a clock, what the timers add up to."""
         return self.ms["period"] if "period" in self.typical else _timed(self.ms)
+
+    def compute(self, rows: Array) -> Array | None:
+        """The time that a rank spent on its own work in `rows`, which leaves out waiting, if any of it is timed."""
+        work = [self.ms[part][rows] for part in ("data", "forward", "backward") if part in self.ms]
+        return reduce(add, work) if work else None
 
     def grid(self, columns: int) -> tuple[Array, Array, Array]:
         """Ranks, up to `columns` evenly spaced typical steps, and a matrix with the row of each pair, or NULL."""
