@@ -81,7 +81,7 @@ pub type Example = (&'static str, usize);
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::text::{Dialect, Parser};
+    use crate::text::Parser;
 
     fn examples() -> Vec<(Family, Example)> {
         let families = [
@@ -110,7 +110,7 @@ mod tests {
     fn exactly_one_family_claims_each_example() {
         for prefix in ["", "gpu-3: [default1]:", " 12: "] {
             for (family, (example, rows)) in examples() {
-                let mut parser = Parser::new(Dialect::default(), Vec::new());
+                let mut parser = Parser::new(Vec::new());
                 parser.feed(example.lines().flat_map(|line| [prefix, line, "\n"]).collect::<String>().as_bytes());
                 assert_eq!(parser.rows.len(), rows, "{prefix}{example}");
                 parser.claims.dedup();

@@ -139,7 +139,7 @@ fn parse_stream(
 
 /// Parses a whole file that is in memory and returns its number of rows: the entry point for fuzzers.
 pub fn parse_bytes(mut bytes: &[u8]) -> usize {
-    let mut parser = Parser::new(Dialect::Log, Vec::new());
+    let mut parser = Parser::new(Vec::new());
     let summary =
         parse_stream(&mut Window::new(&mut bytes, &mut Vec::new()), None, b"", &mut parser, 1 << 40, &mut |_, _| true);
     let mut store = crate::tables::Store::new(&[InputFile::standard_input()]);

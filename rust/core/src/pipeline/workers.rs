@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::Options;
 use super::unit::{Part, Unit};
-use crate::text::{Dialect, Parser};
+use crate::text::Parser;
 
 pub enum Next {
     Part(Box<Part>),
@@ -37,7 +37,7 @@ impl Workers {
                 announce.send(receive).ok().map(|()| (unit, send))
             };
             std::thread::spawn(move || {
-                let (mut parser, mut buffer) = (Parser::new(Dialect::Log, patterns), Vec::new());
+                let (mut parser, mut buffer) = (Parser::new(patterns), Vec::new());
                 while let Some((unit, send)) = take() {
                     unit.parse(&mut parser, &mut buffer, chunk_bytes, &mut |part| send.send(Box::new(part)).is_ok());
                 }

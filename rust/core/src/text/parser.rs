@@ -106,10 +106,10 @@ pub(super) fn dense(
 }
 
 impl Parser {
-    pub fn new(dialect: Dialect, patterns: Vec<Pattern>) -> Self {
+    pub fn new(patterns: Vec<Pattern>) -> Self {
         Self {
             rows: Rows::default(),
-            dialect,
+            dialect: Dialect::default(),
             patterns,
             heads: Heads::default(),
             readings: Readings::default(),
